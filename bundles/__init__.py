@@ -1,0 +1,1 @@
+"""The shipped MONAI bundles. This file lets `importlib.resources` find them in an editable install."""

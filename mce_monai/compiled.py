@@ -1,0 +1,48 @@
+"""The one way to compile a kernel and the one way to run work on several threads.
+
+Kernels that call each other must share a file: numba's cache does not notice a change in another one.
+"""
+
+import multiprocessing
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_POOL_NAME = "mce_monai"
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` to run without the GIL, cached on disk wherever numba may write."""
+    try:
+        return cast(Function, numba.njit(function, nogil=True, error_model="numpy", cache=True))
+    except RuntimeError:  # no writable cache folder
+        return cast(Function, numba.njit(function, nogil=True, error_model="numpy"))
+
+
+def thread_count() -> int:
+    """`NUMBA_NUM_THREADS` (by default every core), or 1 where the caller is itself a worker."""
+    in_worker = multiprocessing.parent_process() is not None or threading.current_thread().name.startswith(_POOL_NAME)
+    return 1 if in_worker else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`function` of each item, in order. The pool lives for one call, so a forked process never inherits it."""
+    work = list(items)
+    threads = min(thread_count(), len(work))
+    if threads <= 1:
+        return [function(item) for item in work]
+    with ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME) as pool:
+        return list(pool.map(function, work))
+
+
+def chunks(count: int, size: int | None = None) -> list[slice]:
+    """Slices that cover `range(count)`: of `size` items each, or one for each thread."""
+    size = size or max(1, -(-count // thread_count()))
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -1,0 +1,43 @@
+"""A 2D echo picture or clip as every reader returns it, and the limits on its size."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mce_monai.errors import InputError
+
+MAX_FRAME_PIXELS = 4096 * 4096
+MAX_FRAMES = 20_000
+MAX_CLIP_PIXELS = 4_000_000_000
+MIN_SIDE = 16
+
+
+@dataclass
+class Clip:
+    """(T, H, W) frames with what the file really says about them. What it does not say is None."""
+
+    frames: np.ndarray
+    spacing_mm: tuple[float, float] | None = None
+    """Width and height of a pixel."""
+    aspect: float = 1.0
+    """Height of a pixel over its width, which can be known when its size is not."""
+    times_s: np.ndarray | None = None
+    affine: np.ndarray | None = None
+    """The file's own voxel-to-world matrix, in the RAS convention."""
+    notes: list[str] = field(default_factory=list)
+
+
+def check_clip_size(frames: int, height: int, width: int) -> None:
+    """Refuse a size that a header claims, before anything is decoded."""
+    if min(height, width) < MIN_SIDE or frames < 1:
+        raise InputError(f"{frames} frames of {width} x {height} pixels are too small to show a heart")
+    if height * width > MAX_FRAME_PIXELS or frames > MAX_FRAMES or frames * height * width > MAX_CLIP_PIXELS:
+        raise InputError(
+            f"{frames} frames of {width} x {height} pixels are past the limits "
+            f"({MAX_FRAME_PIXELS:,} pixels a frame, {MAX_FRAMES:,} frames, {MAX_CLIP_PIXELS:,} pixels in all)"
+        )
+
+
+def grey_from_colour(picture: np.ndarray) -> np.ndarray:
+    """The mean of an 8-bit (..., 3) picture's channels. Unlike luminance, it keeps a tinted map's steps even."""
+    return ((picture[..., 0].astype(np.uint16) + picture[..., 1] + picture[..., 2] + 1) // 3).astype(np.uint8)

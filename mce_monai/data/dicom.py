@@ -1,0 +1,103 @@
+"""Ultrasound DICOM: the displayed picture, its region calibration (PS3.3 C.8.5.5) and its timing (C.7.6.5)."""
+
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom.pixels import apply_color_lut, iter_pixels
+
+from mce_monai.data.clip import Clip, check_clip_size, grey_from_colour
+from mce_monai.errors import InputError
+from mce_monai.imaging.intensity import to_grey_levels
+
+_FORMAT_2D = 1
+_DATA_TISSUE, _DATA_COLOUR_FLOW = 1, 2
+_UNIT_CM = 3
+_EDGE_TOLERANCE = 2  # scanners disagree on whether a region's last pixel counts
+
+
+def read_dicom(path: Path, pane: int | None = None) -> Clip:
+    """Read a frame or cine. Everything outside its tissue region is blanked; `pane` picks one of several, from 1."""
+    header = pydicom.dcmread(path, stop_before_pixels=True)
+    if "Rows" not in header:
+        raise InputError("the DICOM file holds no picture")
+    count, height, width = int(header.get("NumberOfFrames") or 1), header.Rows, header.Columns
+    check_clip_size(count, height, width)
+    region = _tissue_region(header, pane)
+    clip = Clip(_decode(path, header, count), times_s=_frame_times(header, count))
+    if ratio := header.get("PixelAspectRatio"):
+        clip.aspect = float(ratio[0]) / float(ratio[1])
+
+    if region is None:
+        if spacing := header.get("PixelSpacing"):  # between rows, then between columns
+            clip.spacing_mm = (float(spacing[1]), float(spacing[0]))
+        return clip
+    x0, y0, x1, y1 = _bounds(region)
+    if x1 >= width + _EDGE_TOLERANCE or y1 >= height + _EDGE_TOLERANCE or x0 >= x1 or y0 >= y1:
+        clip.notes.append(
+            f"calibration unknown: the tissue region ({x0}, {y0}) to ({x1}, {y1}) does not fit the "
+            f"{width} x {height} picture, which was probably rescaled"
+        )
+        return clip
+    clip.frames[:, :y0] = clip.frames[:, y1 + 1 :] = clip.frames[:, :, :x0] = clip.frames[:, :, x1 + 1 :] = 0
+    if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _UNIT_CM:
+        clip.spacing_mm = (10 * abs(region.get("PhysicalDeltaX") or 0), 10 * abs(region.get("PhysicalDeltaY") or 0))
+    return clip
+
+
+def _decode(path: Path, header: pydicom.Dataset, count: int) -> np.ndarray:
+    """Grey frames, decoded one at a time. pydicom has already turned YBR into RGB."""
+    palette = None
+    if header.PhotometricInterpretation == "PALETTE COLOR":
+        colours = apply_color_lut(np.arange(2**header.BitsStored, dtype=np.uint16), header)[:, :3]
+        palette = grey_from_colour(colours >> 8 if colours.max() > 255 else colours)
+    frames, decoded = np.empty(0), 0
+    for decoded, frame in enumerate(iter_pixels(path), start=1):
+        if palette is not None:
+            frame = palette[frame]
+        elif frame.ndim == 3:
+            frame = grey_from_colour(frame >> max(header.BitsStored - 8, 0))
+        elif header.PhotometricInterpretation == "MONOCHROME1":
+            frame = 2 ** (header.BitsStored - header.PixelRepresentation) - 1 - frame
+        if decoded == 1:
+            frames = np.empty((count, *frame.shape), frame.dtype)
+        if decoded <= count:
+            frames[decoded - 1] = frame
+    if decoded != count:
+        raise InputError(f"the file holds {decoded} frames but its header says {count}")
+    return to_grey_levels(frames)
+
+
+def _bounds(region: pydicom.Dataset) -> tuple[int, int, int, int]:
+    return (
+        region.RegionLocationMinX0,
+        region.RegionLocationMinY0,
+        region.RegionLocationMaxX1,
+        region.RegionLocationMaxY1,
+    )
+
+
+def _tissue_region(header: pydicom.Dataset, pane: int | None) -> pydicom.Dataset | None:
+    regions = [r for r in header.get("SequenceOfUltrasoundRegions") or [] if r.get("RegionSpatialFormat") == _FORMAT_2D]
+    if any(region.get("RegionDataType") == _DATA_COLOUR_FLOW for region in regions):
+        raise InputError("this is a colour Doppler picture; export the plain 2D view")
+    tissue = {_bounds(region): region for region in regions if region.get("RegionDataType") == _DATA_TISSUE}
+    panes = sorted(tissue)
+    if len(panes) <= 1:
+        return tissue[panes[0]] if panes else None
+    if pane is None or not 1 <= pane <= len(panes):
+        listed = "; ".join(f"{n}: x {x0}-{x1}, y {y0}-{y1}" for n, (x0, y0, x1, y1) in enumerate(panes, start=1))
+        raise InputError(f"the picture has {len(panes)} tissue panes ({listed}); choose one with --pane")
+    return tissue[panes[pane - 1]]
+
+
+def _frame_times(header: pydicom.Dataset, count: int) -> np.ndarray | None:
+    """Acquisition times. The display frame rate and the cine rate are playback speeds, so they are not used."""
+    if count == 1:
+        return None
+    vector = np.atleast_1d(np.array(header.get("FrameTimeVector") or [], dtype=float))
+    if len(vector) == count and (vector[1:] > 0).all():
+        return (np.cumsum(vector) - vector[0]) / 1000
+    interval = float(header.get("FrameTime") or 0)
+    # A vector that does not fit still says that the frames are unevenly spaced.
+    return np.arange(count) * interval / 1000 if interval > 0 and len(vector) == 0 else None

@@ -1,0 +1,78 @@
+"""NIfTI, MetaImage and NRRD files: an array on a grid, of any number of dimensions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from mce_monai.errors import InputError
+
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
+GRID_SUFFIXES = (*NIFTI_SUFFIXES, ".mhd", ".mha", ".nrrd", ".nhdr")
+
+_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+_SECONDS_PER_UNIT = {"sec": 1.0, "msec": 0.001}
+_SMALLEST_SPACING_MM = 0.01
+
+
+@dataclass
+class Grid:
+    """An array with axes (x, y[, z[, t]]) and its RAS affine, both as stored."""
+
+    values: np.ndarray
+    affine: np.ndarray
+    declared_mm_per_unit: float = 1.0
+    interval_s: float | None = None
+    """Time between steps of the fourth axis, if the file states one with its unit."""
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def mm_per_unit(self) -> float:
+        """No echo has pixels under 10 micrometres, so such a spacing is in metres whatever the header says."""
+        in_metres = self.spacing[:2].max() * self.declared_mm_per_unit < _SMALLEST_SPACING_MM
+        return 1000.0 if in_metres else self.declared_mm_per_unit
+
+
+def read_grid(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Grid:
+    """Read a file. `check_shape` sees the header's shape first, and may refuse it."""
+    grid = (_read_nifti if path.name.lower().endswith(NIFTI_SUFFIXES) else _read_itk)(path, check_shape)
+    if not np.isfinite(grid.affine).all() or not (grid.spacing[:2] > 0).all():
+        raise InputError("the header's spacing or orientation is not usable")
+    return grid
+
+
+def _read_nifti(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Grid:
+    image = nib.load(path, mmap=False)
+    assert isinstance(image, nib.Nifti1Image)
+    check_shape(image.shape)
+    space_unit, time_unit = image.header.get_xyzt_units()
+    grid = Grid(np.asanyarray(image.dataobj), image.affine, _MM_PER_UNIT.get(space_unit, 1.0))
+    step = float(image.header["pixdim"][4])
+    if image.ndim == 4 and time_unit in _SECONDS_PER_UNIT and step > 0 and step != 1:  # 1 is what writers leave there
+        grid.interval_s = step * _SECONDS_PER_UNIT[time_unit]
+    return grid
+
+
+def _read_itk(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Grid:
+    import SimpleITK as sitk  # a large library that most runs do not need
+
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+        check_shape(reader.GetSize())
+        image = reader.Execute()
+    except RuntimeError as error:
+        raise InputError("the header is damaged, or the data file that it names is missing or cut short") from error
+    if image.GetNumberOfComponentsPerPixel() > 1:
+        raise InputError("the file has several values a voxel; export grey levels")
+    stored, spatial = image.GetDimension(), min(image.GetDimension(), 3)
+    affine = np.eye(4)
+    axes = np.reshape(image.GetDirection(), (stored, stored)) * image.GetSpacing()
+    affine[:spatial, :spatial], affine[:spatial, 3] = axes[:spatial, :spatial], image.GetOrigin()[:spatial]
+    return Grid(sitk.GetArrayFromImage(image).T, np.diag([-1.0, -1.0, 1.0, 1.0]) @ affine)  # ITK's world is LPS

@@ -1,0 +1,74 @@
+"""From the files and folders that a user names to a list of cases, each with an output folder of its own."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from natsort import natsorted
+from pydicom.misc import is_dicom
+
+from mce_monai.data.reader import CLIP_SUFFIXES
+from mce_monai.errors import InputError
+
+RESULT_FILE = "result.json"
+_RESERVED_NAMES = ("summary.csv", "mlruns.db", "mlartifacts")
+
+
+def stem_of(path: Path) -> str:
+    """The file's name without a known suffix. DICOM files are often named by a dotted identifier, which stays whole."""
+    suffix = max((s for s in CLIP_SUFFIXES if path.name.lower().endswith(s)), key=len, default="")
+    return path.name[: len(path.name) - len(suffix)].lstrip(".") or "input"
+
+
+def files_under(folder: Path, skip: Path | None = None) -> Iterator[Path]:
+    """Every file below `folder` in natural order, except hidden ones and those in `skip` or in a result folder."""
+    for root, folders, names in os.walk(folder):
+        folders[:] = natsorted(f for f in folders if not f.startswith(".") and Path(root, f).resolve() != skip)
+        if Path(root) == folder or _owner(Path(root)) is None:
+            yield from (Path(root, name) for name in natsorted(names) if not name.startswith("."))
+
+
+def find_inputs(paths: Path | Sequence[Path], output_dir: Path) -> list[dict[str, Any]]:
+    """A case for each file named and each echo file in the folders named: its `image`, `source`, `name` and `folder`.
+
+    A name that is taken, in this run or by another file's results from an earlier one, gets -2, -3, ... added.
+    """
+    files: dict[Path, Path] = {}
+    for path in [paths] if isinstance(paths, Path) else paths:
+        found = [f for f in files_under(path, output_dir.resolve()) if _is_picture(f)] if path.is_dir() else [path]
+        files.update({file.resolve(): file for file in found or [path]})
+    if not files:
+        raise InputError("no input was given")
+    cases, taken = [], set(_RESERVED_NAMES)
+    numbers: dict[str, Iterator[int]] = {}
+    for resolved, file in files.items():
+        stem, source_id = stem_of(file), hashlib.sha256(os.fsencode(resolved)).hexdigest()[:16]
+        for number in numbers.setdefault(stem.casefold(), count(1)):
+            name = stem if number == 1 else f"{stem}-{number}"
+            folder = output_dir / name
+            if name.casefold() not in taken and not folder.is_file() and _owner(folder) in (None, source_id):
+                break
+        taken.add(name.casefold())
+        cases.append({"image": file, "source": file, "source_id": source_id, "name": name, "folder": folder})
+    return cases
+
+
+def _owner(folder: Path) -> str | None:
+    """Which input the results in `folder` belong to."""
+    with suppress(OSError, ValueError, AttributeError):
+        return json.loads((folder / RESULT_FILE).read_bytes()).get("source_id")
+    return None
+
+
+def _is_picture(path: Path) -> bool:
+    if path.name.lower().endswith(CLIP_SUFFIXES):
+        return not stem_of(path).endswith("_gt")
+    try:
+        return path.name.upper() != "DICOMDIR" and path.is_file() and is_dicom(path)
+    except OSError:
+        return True  # so that it is reported as unreadable

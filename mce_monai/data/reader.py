@@ -1,0 +1,97 @@
+"""Read any supported 2D echo file into a `Clip`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+from pydicom.misc import is_dicom
+
+from mce_monai.data.clip import Clip, check_clip_size, grey_from_colour
+from mce_monai.data.dicom import read_dicom
+from mce_monai.data.grids import GRID_SUFFIXES, read_grid
+from mce_monai.errors import InputError, one_line
+from mce_monai.imaging.intensity import to_grey_levels
+from mce_monai.shape.landmarks import CAVITY, WALL
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
+DICOM_SUFFIXES = (".dcm", ".dicom")
+CLIP_SUFFIXES = (*DICOM_SUFFIXES, *GRID_SUFFIXES, *PICTURE_SUFFIXES)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a decoding library raises about `path` into an `InputError`."""
+    if not path.is_file():
+        raise InputError("the folder holds no echo files" if path.is_dir() else "no such file")
+    if path.stat().st_size == 0:
+        raise InputError("the file is empty")
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"the file cannot be decoded ({one_line(error).replace(str(path), path.name)})") from error
+
+
+def read_clip(path: Path, *, pane: int | None = None) -> Clip:
+    """8-bit grey frames from DICOM, NIfTI, MetaImage, NRRD, PNG, JPEG or BMP."""
+    clip = _read(path, pane, indexed=False)
+    clip.frames = np.ascontiguousarray(to_grey_levels(clip.frames))
+    return clip
+
+
+def read_label_map(path: Path, *, cavity: int = CAVITY, wall: int = WALL) -> Clip:
+    """A label map with the file's `cavity` and `wall` values as 1 and 2, and all else 0. A 0/255 mask is a wall."""
+    clip = _read(path, None, indexed=True)
+    stored = clip.frames
+    if not (stored == wall).any():
+        wall = 255
+    clip.frames = np.ascontiguousarray((stored == cavity) * np.uint8(CAVITY) + (stored == wall) * np.uint8(WALL))
+    return clip
+
+
+def _read(path: Path, pane: int | None, *, indexed: bool) -> Clip:
+    with reading(path):
+        if path.name.lower().endswith(GRID_SUFFIXES):
+            clip = _read_grid_clip(path)
+        elif path.name.lower().endswith(PICTURE_SUFFIXES):
+            clip = _read_picture(path, indexed=indexed)
+        elif is_dicom(path):
+            clip = read_dicom(path, pane)
+        else:
+            raise InputError("not a DICOM, NIfTI, MetaImage, NRRD, PNG, JPEG or BMP file")
+    # Converters write 1 x 1 when they know nothing.
+    if clip.spacing_mm is not None and (min(clip.spacing_mm) <= 0 or np.allclose(clip.spacing_mm, 1)):
+        clip.spacing_mm = None
+    if clip.spacing_mm is not None:
+        clip.aspect = clip.spacing_mm[1] / clip.spacing_mm[0]
+    elif not clip.notes:
+        clip.notes.append("calibration unknown: the file gives no pixel size")
+    return clip
+
+
+def _check_grid_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) < 2 or sum(size > 1 for size in shape[2:]) > 1:
+        raise InputError(f"an array of shape {tuple(shape)} is not a 2D picture or clip")
+    check_clip_size(int(np.prod(shape[2:], dtype=object)), shape[1], shape[0])
+
+
+def _read_grid_clip(path: Path) -> Clip:
+    grid = read_grid(path, _check_grid_shape)
+    frames = grid.values.T.reshape(-1, *grid.values.shape[1::-1])
+    width, height = (float(f"{size:.6g}") for size in grid.spacing[:2] * grid.mm_per_unit)
+    clip = Clip(frames, (width, height), affine=grid.affine)
+    if grid.interval_s is not None and grid.values.shape[3] > 1:
+        clip.times_s = np.arange(len(frames)) * grid.interval_s
+    return clip
+
+
+def _read_picture(path: Path, *, indexed: bool) -> Clip:
+    with Image.open(path) as stored:
+        check_clip_size(1, stored.height, stored.width)
+        picture = ImageOps.exif_transpose(stored)
+    if picture.mode in ("L", "I", "I;16", "F") or (indexed and picture.mode == "P"):
+        return Clip(np.array(picture)[None])
+    return Clip(grey_from_colour(np.asarray(picture.convert("RGB")))[None])

@@ -1,0 +1,73 @@
+"""Training a box network with MONAI's `SupervisedTrainer`."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from monai.engines import SupervisedTrainer
+from monai.engines.utils import IterationEvents
+
+from mce_monai.compiled import chunks, thread_map
+from mce_monai.networks.box import BoxNetwork, Targets, one_thread_per_operation
+
+
+class BoxTrainer(SupervisedTrainer):
+    """Trains a `BoxNetwork` on its own loss, with each batch cut into `shards` that run on a thread each.
+
+    Torch's own threads add gradients up in an order that depends on their number. Shards are added in a fixed order,
+    so a seed gives the same weights on any number of threads. On a GPU the batch stays whole.
+    """
+
+    network: BoxNetwork
+
+    def __init__(
+        self,
+        device: torch.device | str,
+        max_epochs: int,
+        train_data_loader: Iterable,
+        network: BoxNetwork,
+        optimizer: torch.optim.Optimizer,
+        shards: int = 2,
+        train_handlers: Sequence | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            device, max_epochs, train_data_loader, network.to(device), optimizer, network.loss,
+            train_handlers=train_handlers, decollate=False, **options,
+        )  # fmt: skip
+        # Dropout draws from one generator, in whatever order threads would reach it.
+        draws = any(isinstance(layer, torch.nn.Dropout) for layer in network.modules())
+        shards = shards if self.state.device.type == "cpu" and not draws else 1
+        # The copies share the parameters but keep their own batch statistics.
+        shared = {id(parameter): parameter for parameter in network.parameters()}
+        self.replicas = [network, *(copy.deepcopy(network, dict(shared)) for _ in range(shards - 1))]
+
+    def run(self) -> None:  # type: ignore[override]
+        if self.state.max_epochs > 0:
+            with one_thread_per_operation():
+                super().run()
+        self.network.eval()
+
+    def _iteration(self, engine: SupervisedTrainer, batchdata: dict[str, Any]) -> dict[str, Any]:
+        views = batchdata["image"].to(self.state.device)
+        targets: Targets = {name: value.to(self.state.device) for name, value in batchdata["label"].items()}
+        parameters = list(self.network.parameters())
+
+        def shard_gradients(job: tuple[BoxNetwork, slice]) -> tuple[torch.Tensor, ...]:
+            replica, part = job
+            loss = self.loss_function(
+                self.inferer(views[part], replica.train()), {name: value[part] for name, value in targets.items()}
+            )
+            loss = loss * (part.stop - part.start) / len(views)
+            return (loss.detach(), *torch.autograd.grad(loss, parameters))
+
+        parts = chunks(len(views), -(-len(views) // len(self.replicas)))
+        results = thread_map(shard_gradients, zip(self.replicas, parts, strict=False))
+        loss, *gradients = (sum(values[1:], values[0]) for values in zip(*results, strict=True))
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = gradient.contiguous()
+        self.optimizer.step()
+        engine.state.output = {"loss": loss.item()}
+        engine.fire_event(IterationEvents.MODEL_COMPLETED)
+        return engine.state.output

@@ -1,0 +1,73 @@
+"""Running a pipeline over cases so that one bad file costs only itself."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from monai.data import Dataset
+from monai.engines import Evaluator
+from monai.engines.utils import IterationEvents
+from monai.inferers import Inferer
+from tqdm import tqdm
+
+from mce_monai.data.tensors import as_array, with_meta
+from mce_monai.errors import InputError, one_line
+
+logger = logging.getLogger(__name__)
+
+
+class CaseEvaluator(Evaluator):
+    """An evaluator that takes one case at a time and catches its errors, from loading to writing.
+
+    `state.output` is a list of one dictionary, as MONAI's handlers expect. Handlers on `MODEL_COMPLETED` see only cases
+    that have succeeded so far, and may fail them. Handlers on `ITERATION_COMPLETED` see every case; a failed one holds
+    its datalist entry and the cause under `error`.
+
+    Args:
+        dataset: the cases with their preprocessing.
+        network, inferer: make `pred` from the entry `input_key`.
+        postprocessing: applied to the case after that.
+        val_handlers: Ignite handlers.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        network: torch.nn.Module,
+        inferer: Inferer,
+        postprocessing: Callable[[Any], Any] | None = None,
+        input_key: str = "image",
+        val_handlers: Sequence | None = None,
+    ) -> None:
+        super().__init__("cpu", range(len(dataset)), val_handlers=val_handlers, decollate=False)
+        self.dataset, self.network, self.inferer = dataset, network, inferer
+        self.postprocessing, self.input_key = postprocessing, input_key
+        self.failed = 0
+
+    def process(self, case: dict[str, Any]) -> dict[str, Any]:
+        """Inference and postprocessing of one preprocessed case."""
+        inputs = case[self.input_key]
+        with self.mode(self.network):
+            batch = self.inferer(with_meta(as_array(inputs)[None], inputs), self.network)
+        case = {**case, "pred": with_meta(as_array(batch)[0], batch)}
+        return case if self.postprocessing is None else self.postprocessing(case)
+
+    def _iteration(self, engine: Any, batchdata: Any) -> list[dict[str, Any]]:
+        self.state.output = None  # frees the last clip before the next is read
+        try:
+            self.state.output = [self.process(self.dataset[batchdata])]
+            self.fire_event(IterationEvents.MODEL_COMPLETED)
+        except Exception as error:
+            logger.debug("a case failed", exc_info=True)
+            entry: Mapping[str, Any] = self.dataset.data[batchdata]
+            self.state.output = [{**entry, "error": one_line(error)}]
+            self.failed += 1
+            with tqdm.external_write_mode():
+                logger.error("%s: %s", entry.get("source", f"case {batchdata}"), one_line(error))
+        return self.state.output
+
+    def raise_if_failed(self) -> None:
+        """For a bundle's `finalize`: makes the exit status say that an input failed."""
+        if self.failed:
+            raise InputError(f"{self.failed} of {len(self.dataset)} inputs failed")

@@ -1,0 +1,63 @@
+"""Trees as flat arrays."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mce_monai.errors import InputError
+from mce_monai.forest.features import TEST_KINDS, Features
+
+
+class Trees(NamedTuple):
+    """The nodes of any number of trees, one after another. A test does not depend on the image's shape."""
+
+    roots: np.ndarray
+    """(trees,) int32: each tree's first node."""
+    branches: np.ndarray
+    """(nodes,) int32: how far ahead the child for "no" lies; the one for "yes" follows it. 0 in a leaf."""
+    maps: np.ndarray
+    """(nodes, 2) int16: the maps of the two patches."""
+    shifts: np.ndarray
+    """(nodes, 2, ndim) int8: their displacements."""
+    thresholds: np.ndarray
+    """(nodes,) int16."""
+    votes: np.ndarray
+    """(nodes, classes) uint8: class shares of the node's samples, times 255."""
+    gains: np.ndarray
+    """(trees, kinds) float32: information gain per sample from each of `TEST_KINDS`."""
+
+    @classmethod
+    def empty(cls, ndim: int, classes: int) -> "Trees":
+        shapes = [(0,), (0,), (0, 2), (0, 2, ndim), (0,), (0, classes), (0, len(TEST_KINDS))]
+        types = [np.int32, np.int32, np.int16, np.int8, np.int16, np.uint8, np.float32]
+        return cls(*(np.zeros(shape, dtype) for shape, dtype in zip(shapes, types, strict=True)))
+
+    @classmethod
+    def join(cls, parts: Sequence["Trees"]) -> "Trees":
+        starts = np.cumsum([0, *(len(part.branches) for part in parts[:-1])], dtype=np.int32)
+        moved = [part._replace(roots=part.roots + start) for part, start in zip(parts, starts, strict=True)]
+        return cls(*map(np.concatenate, zip(*moved, strict=True)))
+
+    def importance(self) -> dict[str, float]:
+        """Each kind of test's share of the forest's information gain."""
+        totals = self.gains.sum(axis=0, dtype=np.float64)
+        return {kind: float(gain / totals.sum()) for kind, gain in zip(TEST_KINDS, totals, strict=True) if gain > 0}
+
+    def validate(self, features: Features, classes: int) -> None:
+        """Refuse trees that could lead a kernel out of its arrays or round in a circle; kernels check no index."""
+        count = self.branches.size
+        for name, array, model in zip(self._fields, self, self.empty(features.ndim, classes), strict=True):
+            rows = self.roots.size if name in ("roots", "gains") else count
+            if array.dtype != model.dtype or array.shape != (rows, *model.shape[1:]):
+                raise InputError(f"the forest is damaged: {name} has the wrong shape or type")
+        splits = np.flatnonzero(self.branches)
+        sound = (
+            ((self.roots >= 0) & (self.roots < count)).all()
+            and (self.branches >= 0).all()
+            and (splits + self.branches[splits] + 1 < count).all()
+            and ((self.maps >= 0) & (self.maps < len(features.map_groups))).all()
+            and (np.abs(self.shifts.astype(np.int16)) <= features.reach).all()
+        )
+        if not sound:
+            raise InputError("the forest is damaged: a node points outside its trees or its maps")

@@ -1,0 +1,54 @@
+"""The 2D pipeline's mask, contours and overlay picture. Cases hold an `image` and its `landmarks`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from mce_monai.clinical.areas import cavity_area
+from mce_monai.data.files import replacing, write_text
+from mce_monai.data.masks import write_mask
+from mce_monai.data.tensors import as_array, aspect_of, frames_of, known, sector_of
+from mce_monai.handlers.base import Case, CaseWriter
+from mce_monai.report.overlay import draw_overlay
+from mce_monai.shape.landmarks import KEY_LANDMARKS, label_from_landmarks
+
+CONTOURS_VERSION = 1
+
+
+class ContourWriter(CaseWriter):
+    """Writes `NAME_seg.nii.gz` on the input's grid, drawing one frame at a time, and `contours.json`."""
+
+    def write(self, case: Case, folder: Path) -> list[Path]:
+        image, landmarks = case["image"], as_array(case["landmarks"])
+        mask, contours = folder / f"{case['name']}_seg.nii.gz", folder / "contours.json"
+        write_mask(
+            mask,
+            (label_from_landmarks(points, (image.shape[2], image.shape[1])) for points in landmarks),
+            image.shape[1:],
+            as_array(image.affine),
+            source=Path(case["source"]),
+            calibrated=known(image, "spacing_mm") is not None,
+        )
+        content = {
+            "format_version": CONTOURS_VERSION,
+            "key_landmarks": dict(
+                zip(("left_hinge", "endo_apex", "right_hinge", "epi_apex"), KEY_LANDMARKS, strict=True)
+            ),
+            "landmarks_px": landmarks.round(2).tolist(),
+        }
+        write_text(contours, json.dumps(content, separators=(",", ":")))
+        return [mask, contours]
+
+
+class OverlayWriter(CaseWriter):
+    """Writes `overlay.png`: a picture, or a clip's frames with the largest, the median and the smallest cavity."""
+
+    def write(self, case: Case, folder: Path) -> list[Path]:
+        image, landmarks, path = case["image"], as_array(case["landmarks"]), folder / "overlay.png"
+        by_size = np.argsort(-cavity_area(landmarks))
+        shown = list(dict.fromkeys(by_size[[0, len(by_size) // 2, -1]].tolist()))
+        picture = draw_overlay(frames_of(image)[:, 0], landmarks, sector_of(image), aspect_of(image), shown)
+        with replacing(path) as partial:
+            picture.save(partial, compress_level=3)
+        return [path]

@@ -1,0 +1,57 @@
+"""Tell the ultrasound sector from the text, scales and bars that a scanner draws round it."""
+
+import numpy as np
+from scipy import ndimage
+
+from mce_monai.errors import InputError
+
+_WORKING_SIZE = 200
+_SAMPLED_FRAMES = 16
+_ANGLES = np.linspace(0, 2 * np.pi, 96, endpoint=False)
+_DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+
+
+def find_sector(frames: np.ndarray) -> np.ndarray:
+    """The convex outline, as (96, 2) points, of the echoes in (T, H, W) 8-bit frames.
+
+    Echoes are brighter than the screen's background, cover areas wider than a letter, are not of one flat shade and,
+    in a clip, change from frame to frame.
+    """
+    step = max(1, round(max(frames.shape[1:]) / _WORKING_SIZE))
+    sample = frames[:: -(-len(frames) // _SAMPLED_FRAMES), ::step, ::step]
+    brightest = sample.max(axis=0)
+    lit = brightest > _background(brightest) + 1
+    echoes = lit & ~_flat_areas(brightest)
+    moving = echoes & ndimage.maximum_filter(brightest > sample.min(axis=0), 3)
+    if moving.sum() > 0.3 * echoes.sum():
+        echoes = moving
+
+    width = 2 * max(1, round(0.014 * max(echoes.shape))) + 1
+    solid = ndimage.uniform_filter(echoes.astype(np.float32), width, mode="constant") > 0.9
+    parts, count = ndimage.label(solid)
+    if count == 0:
+        raise InputError("the picture shows no ultrasound sector")
+    areas = np.bincount(parts.ravel())[1:]
+    # A black cavity or a shadow can cut the sector into a few large parts.
+    sector = np.isin(parts, 1 + np.flatnonzero(areas >= 0.25 * areas.max()))
+    sector = ndimage.maximum_filter(sector, width + 2) & lit
+    rim = np.argwhere(sector & ~ndimage.minimum_filter(sector, 3, mode="constant"))[:, ::-1]
+    return rim[np.argmax(rim @ _DIRECTIONS, axis=0)] * step + 0.75 * step * _DIRECTIONS.T
+
+
+def outline_bounds(outline: np.ndarray) -> np.ndarray:
+    """(x0, y0, x1, y1) of (N, 2) points."""
+    return np.concatenate([outline.min(axis=0), outline.max(axis=0)])
+
+
+def _background(picture: np.ndarray) -> int:
+    """The dark shade that fills much of the screen; 0 for a picture that is cut tightly round its echoes."""
+    counts = np.bincount(picture.ravel(), minlength=64)[:64]
+    return int(counts.argmax()) if counts.max() > 0.15 * picture.size else 0
+
+
+def _flat_areas(picture: np.ndarray) -> np.ndarray:
+    """Title bars and panels: long runs of one shade, with the text between them. White may be a saturated cavity."""
+    length = max(picture.shape[1] // 8, 8)
+    flat = ndimage.maximum_filter1d(picture, length, axis=1) == ndimage.minimum_filter1d(picture, length, axis=1)
+    return ndimage.maximum_filter(flat & (picture < 240) & (picture > _background(picture) + 1), (3, length))

@@ -1,0 +1,59 @@
+"""Contours drawn on the sector. Nothing of the screen round it is shown."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from mce_monai.imaging.intensity import to_bytes
+from mce_monai.imaging.sector import outline_bounds
+from mce_monai.imaging.warp import move_points, view_matrix, warp
+from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM
+
+ENDOCARDIUM_COLOUR, EPICARDIUM_COLOUR = "#ffb000", "#35c4ff"
+_OVERSAMPLING = 2  # Pillow draws lines without anti-aliasing
+
+
+def sector_view(
+    sector: np.ndarray, landmarks: np.ndarray, aspect: float, height: int
+) -> tuple[np.ndarray, tuple[int, int]]:
+    """The matrix and size of a view, in square pixels, that holds the sector and all contours."""
+    bounds = outline_bounds(np.concatenate([sector, landmarks.reshape(-1, 2)]))
+    width = round(height * np.clip((bounds[2] - bounds[0]) / (bounds[3] - bounds[1]) / aspect, 0.5, 2))
+    return view_matrix(bounds, (width, height), aspect), (width, height)
+
+
+def display_levels(frames: np.ndarray) -> np.ndarray:
+    """A table that brightens dark (T, H, W) frames for viewing, all alike."""
+    top = np.percentile(frames[:: -(-len(frames) // 8), ::4, ::4], 99.8)
+    return to_bytes(np.arange(256) * 255 / max(top, 64))
+
+
+def side_by_side(pictures: Sequence[Image.Image], captions: Sequence[str]) -> Image.Image:
+    sheet, left = Image.new("RGB", (sum(p.width for p in pictures), max(p.height for p in pictures))), 0
+    for picture, caption in zip(pictures, captions, strict=True):
+        sheet.paste(picture, (left, (sheet.height - picture.height) // 2))
+        ImageDraw.Draw(sheet).text((left + 8, 6), caption, fill="white", font=ImageFont.load_default(16))
+        left += picture.width
+    return sheet
+
+
+def draw_lines(picture: np.ndarray, lines: Sequence[tuple[np.ndarray, str]]) -> Image.Image:
+    """An 8-bit (H, W) picture with lines, given as (N, 2) points and a colour."""
+    canvas = Image.fromarray(picture).convert("RGB").resize([_OVERSAMPLING * side for side in picture.shape[::-1]])
+    for points, colour in lines:
+        ImageDraw.Draw(canvas).line(((points + 0.5) * _OVERSAMPLING).ravel().tolist(), colour, 3, joint="curve")
+    return canvas.reduce(_OVERSAMPLING)
+
+
+def draw_overlay(
+    frames: np.ndarray, landmarks: np.ndarray, sector: np.ndarray, aspect: float, shown: Sequence[int]
+) -> Image.Image:
+    """The frames `shown` of a (T, H, W) clip, side by side with their contours."""
+    to_input, size = sector_view(sector, landmarks[list(shown)], aspect, height=400)
+    views = display_levels(frames)[warp(frames[list(shown)], to_input, size)]
+    pictures = [
+        draw_lines(view, [(points[EPICARDIUM], EPICARDIUM_COLOUR), (points[ENDOCARDIUM], ENDOCARDIUM_COLOUR)])
+        for view, points in zip(views, move_points(landmarks[list(shown)], np.linalg.inv(to_input)), strict=True)
+    ]
+    return side_by_side(pictures, [f"frame {index}" if len(frames) > 1 else "" for index in shown])

@@ -1,0 +1,61 @@
+"""The oriented box round the wall (Li et al., section III-A) and the crop that it defines.
+
+A box is (x, y, width, height, angle): its centre in pixels, its sides in pixel widths, and its clockwise turn from
+apex-up in degrees. With non-square pixels it is a rectangle in the patient, not on the pixel grid; `aspect` is a
+pixel's height over its width.
+"""
+
+import numpy as np
+
+from mce_monai.errors import InputError
+from mce_monai.imaging.polygons import polygon_mask
+from mce_monai.imaging.regions import largest_component
+from mce_monai.imaging.warp import affine, move_points
+from mce_monai.shape.landmarks import ENDO_APEX, EPI_APEX, base_of
+
+CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
+
+
+def box_from_landmarks(landmarks: np.ndarray, *, aspect: float = 1.0) -> np.ndarray:
+    """(..., 5) boxes round (..., 76, 2) landmarks, with their height along the line from base to apex."""
+    points = landmarks * [1.0, aspect]
+    axis = (points[..., ENDO_APEX, :] + points[..., EPI_APEX, :]) / 2 - base_of(points)
+    return box_at_angle(landmarks, np.degrees(np.arctan2(axis[..., 0], -axis[..., 1])), aspect=aspect)
+
+
+def box_at_angle(points: np.ndarray, angle_deg: np.ndarray, *, aspect: float = 1.0) -> np.ndarray:
+    """The tightest boxes at the given angles round (..., N, 2) points."""
+    to_pixels = affine(scale=(1, 1 / aspect)) @ affine(angle_deg=angle_deg)
+    upright = move_points(points, np.linalg.inv(to_pixels))
+    low, high = upright.min(axis=-2), upright.max(axis=-2)
+    centre = move_points((low + high)[..., None, :] / 2, to_pixels)[..., 0, :]
+    return np.concatenate([centre, np.maximum(high - low, 1.0), np.asarray(angle_deg)[..., None]], axis=-1)
+
+
+def box_matrix(box: np.ndarray, *, aspect: float = 1.0) -> np.ndarray:
+    """Matrices from box coordinates (-0.5 to 0.5 across each side, apex at negative y) to pixels."""
+    return affine(shift=box[..., :2], scale=(1, 1 / aspect)) @ affine(scale=box[..., 2:4], angle_deg=box[..., 4])
+
+
+def box_in_crop(size: tuple[int, int], margin: float) -> np.ndarray:
+    """The matrix from box coordinates to the pixels of a crop that shows `margin` box sides more on every side."""
+    return affine(shift=(np.array(size) - 1) / 2, scale=np.array(size) / (1 + 2 * margin))
+
+
+def perturb_box(box: np.ndarray, spread: float, random: np.random.RandomState) -> np.ndarray:
+    """Add errors to boxes. At `spread` 1 they are those of table II of Li et al. for a ventricle 90 mm long."""
+    errors = random.standard_normal(box.shape) * spread * [3.03, 2.38, 4.83, 5.15, 3.71]
+    errors[..., :4] *= box[..., 3:4] / 90
+    return box + errors
+
+
+def box_from_map(probabilities: np.ndarray, mean_shape: np.ndarray, *, aspect: float = 1.0) -> np.ndarray:
+    """A box for (C, H, W) maps that end with the wall's: the turn at which `mean_shape` covers the most wall."""
+    points = np.argwhere(largest_component(probabilities.sum(axis=0) > 0.5))[:, ::-1]
+    if len(points) < 3:
+        raise InputError("the probability map shows no ventricle")
+    boxes = box_at_angle(points[:: max(1, len(points) // 2000)], np.arange(-180.0, 180.0, 5.0), aspect=aspect)
+    wall, scores = probabilities[-1], []
+    for matrix in box_matrix(boxes, aspect=aspect):
+        scores.append(np.sum(2 * wall[polygon_mask(move_points(mean_shape, matrix), wall.shape)] - 1))
+    return boxes[np.argmax(scores)]

@@ -1,0 +1,193 @@
+"""Fitting the shape model to one probability map by pattern search (Li et al., equations 3 and 4).
+
+The squared difference between a map p and a polygon's mask is a constant plus the sum of 1 - 2p inside the polygon.
+Running sums along the rows turn that into a walk round the outline (Green's theorem), so no mask is ever drawn.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mce_monai.compiled import kernel
+from mce_monai.imaging.polygons import signed_area
+from mce_monai.imaging.warp import move_points
+from mce_monai.shape.landmarks import ENDOCARDIUM
+from mce_monai.shape.model import ShapeModel
+
+POSE_COUNT = 5  # shift in x and y, log scale in x and y, turn in radians
+_PAPER_BOX_AREA = 242 * 208
+_POSE_LIMITS = np.array([0.25, 0.25, 0.35, 0.35, 0.4])  # shifts as shares of the box
+_LAST_STEP = 0.1
+_MAX_SWEEPS = 200
+
+
+class Fit(NamedTuple):
+    parameters: np.ndarray
+    """K shape coefficients in standard deviations, then the pose."""
+    landmarks: np.ndarray
+    """(76, 2) in the map's pixels."""
+    unposed: np.ndarray
+    """The same before the pose is applied: x in equation 4."""
+    agreement: float
+    """Soft Dice of the fitted regions and the map, from 0 to 1."""
+
+
+class ShapeFitter:
+    """Fits `model` to maps of one size, into which `box_to_map` (3 x 3, upright) puts box coordinates.
+
+    `alpha` is the weight of the shape prior for the paper's 242 x 208 box, and is scaled to this one by area.
+    `limit` is s, the bound on each coefficient.
+    """
+
+    def __init__(self, model: ShapeModel, box_to_map: np.ndarray, *, alpha: float, limit: float) -> None:
+        size, self.centre = np.diag(box_to_map)[:2], box_to_map[:2, 2].copy()
+        self.mean = move_points(model.mean, box_to_map) - self.centre
+        self.modes = np.ascontiguousarray(model.modes * size)
+        self.prior_weight = alpha * size.prod() / _PAPER_BOX_AREA / max(len(self.modes), 1)
+        self.bounds = np.concatenate([np.full(len(self.modes), limit), _POSE_LIMITS * [*size, 1, 1, 1]])
+        # A step of 1 in any parameter moves the landmarks by about a hundredth of the box.
+        spread = np.sqrt((self.mean**2).mean(axis=0))
+        moves = np.concatenate([np.sqrt((self.modes**2).sum(axis=2).mean(axis=1)), [1, 1], spread, [np.hypot(*spread)]])
+        self.steps = np.minimum(size.max() / 100 / moves, self.bounds / 4)
+        self.taps = max(1, round(size.max() / 50))
+
+    def fit(
+        self,
+        probabilities: np.ndarray,
+        *,
+        start: np.ndarray | None = None,
+        anchor: np.ndarray | None = None,
+        temporal_weight: float = 0.0,
+        anchor_is_posed: bool = True,
+        first_step: float = 2.0,
+    ) -> Fit:
+        """Fit to (2, H, W) cavity and wall probabilities, or to (1, H, W) of the wall alone.
+
+        With `anchor` landmarks this is equation 4, whose beta is `temporal_weight`. A `first_step` of 0 searches nothing.
+        """
+        parameters = np.zeros(len(self.bounds)) if start is None else start.copy()
+        anchor_weight = 0.0 if anchor is None else temporal_weight / self.mean.size
+        landmarks, unposed, data_term = _search(
+            _running_sums(np.ascontiguousarray(probabilities, dtype=np.float32)), self.taps, self.mean, self.modes,
+            self.centre, self.prior_weight, self.mean if anchor is None else np.ascontiguousarray(anchor),
+            anchor_weight, anchor_is_posed, self.bounds, self.steps, first_step, parameters,
+        )  # fmt: skip
+        area = -signed_area(landmarks) + (signed_area(landmarks[ENDOCARDIUM]) if len(probabilities) == 2 else 0)
+        agreement = (area - data_term) / (area + np.square(probabilities).sum(dtype=np.float64))
+        return Fit(parameters, landmarks, unposed + self.centre, float(np.clip(agreement, 0, 1)))
+
+
+@kernel
+def _running_sums(probabilities: np.ndarray) -> np.ndarray:
+    """Row-wise sums of -2p as (3, H + 3, W + 2) tables, with empty rows above and below.
+
+    The tables are for the epicardium, the endocardium and the mitral plane; the wall's outline runs anticlockwise, so
+    its sums count negatively. Each table's last cell, which no walk weighs, holds the factor of the plain area term.
+    """
+    count, height, width = probabilities.shape
+    tables = np.zeros((3, height + 3, width + 2))
+    for y in range(height):
+        wall, cavity = 0.0, 0.0
+        for x in range(width):
+            wall += 2 * probabilities[count - 1, y, x]
+            cavity -= 2 * probabilities[0, y, x] * (count - 1)
+            tables[0, y + 1, x + 1], tables[1, y + 1, x + 1], tables[2, y + 1, x + 1] = wall, wall + cavity, cavity
+    tables[0, -1, -1], tables[1, -1, -1], tables[2, -1, -1] = -1, count - 2, count - 1
+    return tables
+
+
+@kernel
+def _data_term(tables: np.ndarray, taps: int, points: np.ndarray) -> float:
+    """The sum of 1 - 2p over the wall and over the cavity."""
+    count, total = len(points), 0.0
+    last_y, last_x, share = tables.shape[1] - 2.0, tables.shape[2] - 2.0, 1 / taps
+    for edge in range(count + 1):
+        if edge == count:
+            side, first, second = 2, count // 2, 0
+        else:
+            side, first, second = int(edge < count // 2), edge, edge + 1 if edge + 1 < count else 0
+        x0, y0 = points[first, 0], points[first, 1]
+        dx, dy = points[second, 0] - x0, points[second, 1] - y0
+        along = 0.0
+        for tap in range(taps):
+            x = min(max(x0 + dx * (tap + 0.5) * share + 0.5, 0.0), last_x)
+            y = min(max(y0 + dy * (tap + 0.5) * share + 1.0, 0.0), last_y)
+            column, row = np.uint32(x), np.uint32(y)
+            fx, fy = x - column, y - row
+            upper = (1 - fx) * tables[side, row, column] + fx * tables[side, row, column + 1]
+            lower = (1 - fx) * tables[side, row + 1, column] + fx * tables[side, row + 1, column + 1]
+            along += (1 - fy) * upper + fy * lower
+        total += dy * (along * share + tables[side, -1, -1] * (x0 + dx / 2))
+    return total
+
+
+@kernel
+def _crossing(points: np.ndarray) -> float:
+    """How far the epicardium lies inside the endocardium. The data term would take such a fold for a gain."""
+    count, total = len(points), 0.0
+    for index in range(2, count // 2 - 1):
+        tx, ty = points[index + 1, 0] - points[index - 1, 0], points[index + 1, 1] - points[index - 1, 1]
+        ox, oy = points[count - index, 0] - points[index, 0], points[count - index, 1] - points[index, 1]
+        total += max(0.1 * (tx * tx + ty * ty) - (ox * ty - oy * tx), 0.0)
+    return total
+
+
+@kernel
+def _energy(
+    tables: np.ndarray, taps: int, unposed: np.ndarray, centre: np.ndarray, prior_weight: float, anchor: np.ndarray,
+    anchor_weight: float, anchor_is_posed: bool, parameters: np.ndarray, posed: np.ndarray,
+) -> float:  # fmt: skip
+    """Equation 4, less its constant. Leaves the landmarks in `posed`."""
+    count = len(parameters) - POSE_COUNT
+    scale_x, scale_y = np.exp(parameters[count + 2]), np.exp(parameters[count + 3])
+    cos, sin = np.cos(parameters[count + 4]), np.sin(parameters[count + 4])
+    drift, prior = 0.0, 0.0
+    for index in range(len(posed)):
+        x, y = unposed[index, 0] * scale_x, unposed[index, 1] * scale_y
+        posed[index, 0] = cos * x - sin * y + centre[0] + parameters[count]
+        posed[index, 1] = sin * x + cos * y + centre[1] + parameters[count + 1]
+        if anchor_weight > 0:
+            for axis in range(2):
+                place = posed[index, axis] if anchor_is_posed else unposed[index, axis] + centre[axis]
+                drift += (place - anchor[index, axis]) ** 2
+    for mode in range(count):
+        prior += abs(parameters[mode])
+    return _data_term(tables, taps, posed) + prior_weight * prior + anchor_weight * drift + 10 * _crossing(posed)
+
+
+@kernel
+def _search(
+    tables: np.ndarray, taps: int, mean: np.ndarray, modes: np.ndarray, centre: np.ndarray, prior_weight: float,
+    anchor: np.ndarray, anchor_weight: float, anchor_is_posed: bool, bounds: np.ndarray, steps: np.ndarray,
+    first_step: float, parameters: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, float]:  # fmt: skip
+    """Poll each parameter up and down, pose first; halve a parameter's step when neither way is better."""
+    shape, trial, posed = mean.copy(), np.empty_like(mean), np.empty_like(mean)
+    for mode in range(len(modes)):
+        shape += parameters[mode] * modes[mode]
+    terms = (centre, prior_weight, anchor, anchor_weight, anchor_is_posed, parameters, posed)
+    best = _energy(tables, taps, shape, *terms)
+    sizes, directions = np.full(len(parameters), first_step), np.ones(len(parameters))
+    for _ in range(_MAX_SWEEPS):
+        if sizes.max() < _LAST_STEP:
+            break
+        for turn in range(len(parameters)):
+            index = (turn + len(modes)) % len(parameters)
+            before, size = parameters[index], max(sizes[index], _LAST_STEP / 2)
+            sizes[index] = size / 2
+            for direction in (directions[index], -directions[index]):
+                parameters[index] = min(max(before + direction * size * steps[index], -bounds[index]), bounds[index])
+                change = parameters[index] - before
+                if index < len(modes):
+                    for point in range(len(shape)):
+                        for axis in range(2):
+                            trial[point, axis] = shape[point, axis] + change * modes[index, point, axis]
+                energy = _energy(tables, taps, trial if index < len(modes) else shape, *terms)
+                if energy < best - 1e-2:
+                    best, directions[index], sizes[index] = energy, direction, min(1.5 * size, first_step)
+                    if index < len(modes):
+                        shape, trial = trial, shape
+                    break
+                parameters[index] = before
+    _energy(tables, taps, shape, *terms)
+    return posed, shape, _data_term(tables, taps, posed)

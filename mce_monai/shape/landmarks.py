@@ -1,0 +1,103 @@
+"""The 76 landmarks of Li et al. (section IV-A), from a label map and back to one.
+
+They run once round the wall: from the left mitral hinge (0) up the endocardium to its apex (19), down to the right
+hinge (38), out and up the epicardium to its apex (57) and back. Left and right are as seen with the apex up.
+"""
+
+import numpy as np
+from scipy import ndimage
+from skimage.measure import find_contours
+from skimage.morphology import convex_hull_image
+
+from mce_monai.errors import InputError
+from mce_monai.imaging.polygons import arc_lengths, fill_polygon, points_along, signed_area
+from mce_monai.imaging.regions import largest_component
+
+CAVITY, WALL = 1, 2
+CLASS_NAMES = ("background", "cavity", "wall")
+LANDMARK_COUNT = 76
+LEFT_HINGE, ENDO_APEX, RIGHT_HINGE, EPI_APEX = KEY_LANDMARKS = (0, 19, 38, 57)
+ENDOCARDIUM = np.arange(RIGHT_HINGE + 1)
+EPICARDIUM = -ENDOCARDIUM % LANDMARK_COUNT  # from left to right, like the endocardium
+MIRRORED = (RIGHT_HINGE - np.arange(LANDMARK_COUNT)) % LANDMARK_COUNT  # the order that a mirror image needs
+
+_MARGIN = 3
+
+
+def landmarks_from_label(label: np.ndarray, *, aspect: float = 1.0) -> np.ndarray:
+    """(76, 2) landmarks in pixels from an (H, W) map of `CAVITY` and `WALL`, or of the wall alone.
+
+    The base is where no wall covers the cavity, so the heart may lie at any angle. `aspect` is a pixel's height over
+    its width.
+    """
+    if not (label == WALL).any():
+        raise InputError(f"the label map has no wall (value {WALL})")
+    window = ndimage.find_objects(((label == CAVITY) | (label == WALL)).astype(np.uint8))[0]
+    in_picture = np.pad(np.ones(label.shape, bool), _MARGIN)[
+        tuple(slice(s.start, s.stop + 2 * _MARGIN) for s in window)
+    ]
+    wall, cavity = (np.pad(label[window] == value, _MARGIN) for value in (WALL, CAVITY))
+    if not cavity.any():
+        cavity = ndimage.binary_opening(convex_hull_image(wall) & ~wall, iterations=2)
+    if cavity.sum() < 16:
+        raise InputError("the label map has no cavity, and its wall encloses none")
+    cavity = ndimage.binary_fill_holes(largest_component(cavity))
+
+    stretch = np.array([1.0, aspect])
+    endocardium = _covered_arc(_contour(cavity), wall, in_picture) * stretch
+    outer = _contour(largest_component(ndimage.binary_closing(cavity | wall) | cavity | wall)) * stretch
+    left, right = (np.linalg.norm(outer - hinge, axis=1).argmin() for hinge in endocardium[[0, -1]])
+    epicardium = np.roll(outer, -left, axis=0)[: (right - left) % len(outer) + 1]
+    epicardium = np.concatenate([endocardium[:1], epicardium[1:-1], endocardium[-1:]])
+
+    base = endocardium[[0, -1]].mean(axis=0)
+    endo_apex = _apex_along(endocardium, base)
+    axis = points_along(endocardium, np.array(endo_apex)) - base
+    rays = epicardium - base
+    epi_apex = arc_lengths(epicardium)[np.argmax(rays @ axis / (np.linalg.norm(rays, axis=1) + 1e-9))]
+
+    landmarks = np.empty((LANDMARK_COUNT, 2))
+    for indices, line, apex in ((EPICARDIUM, epicardium, epi_apex), (ENDOCARDIUM, endocardium, endo_apex)):
+        stops = np.interp(ENDOCARDIUM, KEY_LANDMARKS[:3], [0, apex, arc_lengths(line)[-1]])
+        landmarks[indices] = points_along(line, stops)
+    return landmarks / stretch + [window[1].start - _MARGIN, window[0].start - _MARGIN]
+
+
+def label_from_landmarks(landmarks: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The (H, W) 8-bit label map of (76, 2) landmarks. NaN landmarks give an empty map."""
+    label = fill_polygon(np.zeros(shape, np.uint8), landmarks[ENDOCARDIUM], CAVITY)
+    return fill_polygon(label, landmarks, WALL)
+
+
+def base_of(landmarks: np.ndarray) -> np.ndarray:
+    """The middle of the mitral plane of (..., 76, 2) landmarks."""
+    return (landmarks[..., LEFT_HINGE, :] + landmarks[..., RIGHT_HINGE, :]) / 2
+
+
+def _contour(mask: np.ndarray) -> np.ndarray:
+    """The longest outline of `mask` as (x, y) points, clockwise on screen."""
+    outline = max(find_contours(mask.astype(np.float32), 0.5, fully_connected="high"), key=len)[:-1, ::-1]
+    outline = ndimage.gaussian_filter1d(outline, 1.0, axis=0, mode="wrap")  # takes the pixel staircase out of lengths
+    return outline if signed_area(outline) > 0 else outline[::-1]
+
+
+def _covered_arc(outline: np.ndarray, wall: np.ndarray, in_picture: np.ndarray) -> np.ndarray:
+    """The cavity's `outline` without its opening: the longest stretch that has no wall beside it."""
+    pixels = tuple(np.rint(outline[:, ::-1]).astype(int).T)
+    covered = ndimage.maximum_filter(wall, 3)[pixels]
+    if covered.mean() < 0.4:
+        raise InputError("the wall lines less than 40% of the cavity")
+    if covered.mean() > 0.97:
+        raise InputError("the wall closes round the cavity, so this is not an apical view")
+    start = int(covered.argmax())
+    gaps, count = ndimage.label(~np.roll(covered, -start))
+    # Where the picture's edge cuts the apex off there is no wall either, so such stretches count for little.
+    weights = np.roll(np.where(ndimage.minimum_filter(in_picture, 3)[pixels], 1.0, 0.05), -start)
+    opening = np.flatnonzero(gaps == 1 + np.argmax(ndimage.sum_labels(weights, gaps, 1 + np.arange(count))))
+    return np.roll(outline, -(start + opening[-1] + 1), axis=0)[: len(outline) - len(opening)]
+
+
+def _apex_along(line: np.ndarray, base: np.ndarray) -> float:
+    """How far along `line` its apex lies: the middle of the points farthest from the base, since a tip is round."""
+    reach = np.linalg.norm(line - base, axis=1)
+    return float(np.average(arc_lengths(line), weights=np.maximum(reach - 0.95 * reach.max(), 0)))

@@ -1,0 +1,160 @@
+"""Finding the ventricle's box and cutting it out.
+
+A picture that is not on its input's grid carries `crop_to_input`: for each frame, the 3 x 3 matrix from its own pixels
+to the input's. Boxes and landmarks always refer to the input's pixels.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.config import NdarrayOrTensor
+from monai.data import MetaTensor
+from monai.transforms import InvertibleTransform, Transform
+from monai.utils import TraceKeys
+
+from mce_monai.compiled import chunks, thread_map
+from mce_monai.data.tensors import as_array, aspect_of, frames_of, image_like, known, meta_of, sector_of, with_meta
+from mce_monai.errors import InputError
+from mce_monai.imaging.intensity import to_bytes
+from mce_monai.imaging.sector import outline_bounds
+from mce_monai.imaging.warp import affine, move_points, view_matrix, warp
+from mce_monai.networks.box import BoxNetwork, one_thread_per_operation
+from mce_monai.shape.boxes import box_in_crop, box_matrix
+from mce_monai.transforms.base import Data, DictionaryForm
+
+_FRAMES_PER_BATCH = 4
+_GPU_FRAMES_PER_BATCH = 64
+_SECTOR_IN_BOX_HEIGHTS = np.array([-0.95, -0.6, 0.85, 1.0])  # where a sector usually lies round the box's centre
+
+
+class DetectBox(Transform):
+    """Find each frame's box (Li et al., section III-A).
+
+    Returns the (T, 5) boxes and, if the network has them, its cavity and wall maps in 8 bits.
+
+    Args:
+        network: a trained `BoxNetwork`.
+        box: (x, y, width, height, angle) to use for every frame instead. The network then looks only round it.
+        device: where the network runs; by default where it is.
+    """
+
+    def __init__(
+        self, network: BoxNetwork, box: Sequence[float] | None = None, device: torch.device | str | None = None
+    ) -> None:
+        self.network = network if device is None else network.to(device)
+        self.box = None if box is None else np.array(box, dtype=float)
+        if self.box is not None and not (
+            self.box.shape == (5,) and np.isfinite(self.box).all() and min(self.box[2:4]) > 0
+        ):
+            raise InputError("a box is five numbers: x, y, width, height (both positive) and angle in degrees")
+
+    def __call__(self, image: NdarrayOrTensor) -> tuple[MetaTensor, MetaTensor | None]:
+        frames, aspect, size = frames_of(image)[:, 0], aspect_of(image), self.network.view_size
+        if self.box is None:
+            to_input = view_matrix(outline_bounds(sector_of(image)), size, aspect)
+        else:
+            upright = box_matrix(np.array([*self.box[:2], 1, 1, self.box[4]]), aspect=aspect)
+            to_input = upright @ view_matrix(_SECTOR_IN_BOX_HEIGHTS * self.box[3], size)
+        device = next(self.network.eval().parameters()).device
+
+        def locate(part: slice) -> tuple[np.ndarray, np.ndarray | None]:
+            with torch.inference_mode():
+                boxes, maps = self.network.locate(
+                    torch.from_numpy(warp(frames[part], to_input, size)[:, None]).to(device)
+                )
+            return boxes, None if maps is None else to_bytes(255 * maps[:, 1:])
+
+        with one_thread_per_operation():
+            batch = _FRAMES_PER_BATCH if device.type == "cpu" else _GPU_FRAMES_PER_BATCH
+            found = thread_map(locate, chunks(len(frames), batch))
+        boxes = np.concatenate([boxes for boxes, _ in found])
+        boxes[:, :2], boxes[:, 2:4] = move_points(boxes[:, :2], to_input), boxes[:, 2:4] * to_input[0, 0]
+        if self.box is not None:
+            boxes[:] = self.box
+        if not self.network.gives_maps:
+            return with_meta(boxes, image), None
+        maps = np.concatenate([maps for _, maps in found if maps is not None])
+        step = size[0] / maps.shape[-1]
+        places = np.tile(to_input @ affine(shift=(step - 1) / 2, scale=step), (len(maps), 1, 1))
+        return with_meta(boxes, image), image_like(maps, image, crop_to_input=places)
+
+
+class DetectBoxd(DictionaryForm):
+    """Dictionary form of `DetectBox`. Boxes go to `new_keys` and maps, if there are any, to `maps_key`."""
+
+    array_form = DetectBox
+
+    def __init__(
+        self, keys: Hashable, new_keys: Hashable = "box", maps_key: Hashable | None = "context", **options: Any
+    ) -> None:
+        super().__init__(keys, new_keys, **options)
+        self.maps_key = maps_key
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        result = dict(data)
+        for key, new_key in self.key_iterator(result, self.new_keys):
+            result[new_key], maps = self.transform(data[key])
+            if maps is not None and self.maps_key is not None:
+                result[self.maps_key] = maps
+        return result
+
+
+def _warp_channels(frames: np.ndarray, matrices: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    return np.stack([warp(channel, matrices, (size[0], size[1])) for channel in frames.swapaxes(0, 1)], axis=1)
+
+
+class CropToBox(InvertibleTransform):
+    """Cut each frame's box out upright, at `size` (width, height), with `margin` box sides more on every side.
+
+    Values are interpolated, so crop a label map as one-hot channels. `inverse` puts any picture that carries this
+    transform's history, such as a probability map, back on the earlier grid.
+    """
+
+    def __init__(self, size: Sequence[int] = (96, 128), margin: float = 0.1) -> None:
+        self.size, self.margin = (int(size[0]), int(size[1])), margin
+
+    def __call__(self, image: NdarrayOrTensor, box: NdarrayOrTensor) -> MetaTensor:
+        frames = frames_of(image)
+        boxes = np.broadcast_to(as_array(box).astype(float), (len(frames), 5))
+        to_input = box_matrix(boxes, aspect=aspect_of(image)) @ np.linalg.inv(box_in_crop(self.size, self.margin))
+        earlier = known(image, "crop_to_input")
+        to_source = to_input if earlier is None else np.linalg.inv(earlier) @ to_input
+        crop = image_like(
+            _warp_channels(frames, to_source, self.size), image, crop_to_input=to_input, crop_margin=self.margin
+        )
+        grid = np.eye(4)
+        grid[np.ix_([0, 1, 3], [0, 1, 3])] = to_source[
+            0
+        ]  # one affine cannot follow a moving box: this is the first frame's
+        before = crop.affine
+        crop.affine = before @ torch.from_numpy(grid[np.ix_(*[[0, 1, 3] if len(before) == 3 else range(4)] * 2)])
+        undo = {"to_source": to_source, "affine": before, "was_crop": earlier is not None}
+        self.push_transform(crop, orig_size=tuple(image.shape[1:3]), extra_info=undo)
+        return crop
+
+    def inverse(self, data: MetaTensor) -> MetaTensor:
+        restored = image_like(frames_of(data), data)
+        record = self.pop_transform(restored)
+        undo = record[TraceKeys.EXTRA_INFO]
+        from_source = np.linalg.inv(as_array(undo["to_source"]))
+        restored = image_like(_warp_channels(frames_of(data), from_source, record[TraceKeys.ORIG_SIZE]), restored)
+        restored.affine = undo["affine"]
+        del restored.meta["crop_margin"], restored.meta["crop_to_input"]
+        if undo["was_crop"]:
+            restored.meta["crop_to_input"] = as_array(meta_of(data)["crop_to_input"]) @ from_source
+        return restored
+
+
+class CropToBoxd(DictionaryForm, InvertibleTransform):
+    """Dictionary form of `CropToBox`; `box_key` names the boxes."""
+
+    array_form = CropToBox
+    call_arguments = ("box",)
+
+    def inverse(self, data: Mapping[Hashable, Any]) -> Data:
+        result = dict(data)
+        for _, key in self.key_iterator(result, self.new_keys):
+            result[key] = self.transform.inverse(result[key])
+        return result
