@@ -15,7 +15,7 @@ from monai.bundle import ConfigParser, ConfigWorkflow
 
 from mce_monai.errors import InputError, one_line, root_cause
 
-PATH_KEYS = ("input", "output_dir", "dataset_dir", "model", "bundle_root")
+PATH_KEYS = ("input", "output_dir", "dataset_dir", "model", "bundle_root", "segmentation", "grey_table")
 _MONAI_KEYS = {"_meta_", "imports", "initialize", "run", "finalize"}
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,8 @@ def prepare(config: str, extends: str | None = None, required: Sequence[str] = (
         if content.get(key) is None:
             raise InputError(f"{config} needs --{key}")
     for key in PATH_KEYS:
-        content[key] = _as_path(key, content.get(key))
+        if key in content:
+            content[key] = _as_path(key, content[key])
     workflow.parser.parse(reset=True)
 
 
@@ -53,13 +54,14 @@ def settings() -> dict[str, Any]:
     return json.loads(json.dumps(plain, default=lambda value: type(value).__name__))
 
 
-def run_config(config_file: Path | Sequence[Path], **overrides: Any) -> None:
+def run_config(config_file: Path | Sequence[Path], **overrides: Any) -> ConfigWorkflow:
     """Run a bundle's config, as `python -m monai.bundle run` does, but with values that are never parsed as text."""
     files = [str(path) for path in ([config_file] if isinstance(config_file, Path) else config_file)]
     workflow = ConfigWorkflow(files, workflow_type="infer", **overrides)
     workflow.initialize()
     workflow.run()
     workflow.finalize()
+    return workflow
 
 
 def _running_workflow() -> ConfigWorkflow:

@@ -1,6 +1,6 @@
 """What a measuring stage hands to the writers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,8 @@ class Findings:
     """Single values, for `result.json` and `summary.csv`."""
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each CSV file's name, its columns."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Lists and nested values, for `result.json` alone."""
     reasons: list[str] = field(default_factory=list)
     """Why a person should review this result."""
     notes: list[str] = field(default_factory=list)
@@ -24,6 +26,7 @@ class Findings:
         merged = cls()
         for part in (value for value in values if isinstance(value, cls)):
             merged.measures.update(part.measures)
+            merged.details.update(part.details)
             merged.reasons += part.reasons
             merged.notes += part.notes
             for name, columns in part.tables.items():
@@ -33,3 +36,8 @@ class Findings:
 
 def rows_of(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+
+def columns_of(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """Every column that any row has, with None where a row lacks it."""
+    return {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}

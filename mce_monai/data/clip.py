@@ -24,6 +24,8 @@ class Clip:
     times_s: np.ndarray | None = None
     affine: np.ndarray | None = None
     """The file's own voxel-to-world matrix, in the RAS convention."""
+    tint: str = "none"
+    """The name of the `Tint` that was taken out of the frames."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -36,8 +38,3 @@ def check_clip_size(frames: int, height: int, width: int) -> None:
             f"{frames} frames of {width} x {height} pixels are past the limits "
             f"({MAX_FRAME_PIXELS:,} pixels a frame, {MAX_FRAMES:,} frames, {MAX_CLIP_PIXELS:,} pixels in all)"
         )
-
-
-def grey_from_colour(picture: np.ndarray) -> np.ndarray:
-    """The mean of an 8-bit (..., 3) picture's channels. Unlike luminance, it keeps a tinted map's steps even."""
-    return ((picture[..., 0].astype(np.uint16) + picture[..., 1] + picture[..., 2] + 1) // 3).astype(np.uint8)

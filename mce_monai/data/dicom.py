@@ -1,14 +1,16 @@
 """Ultrasound DICOM: the displayed picture, its region calibration (PS3.3 C.8.5.5) and its timing (C.7.6.5)."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom.pixels import apply_color_lut, iter_pixels
+from pydicom.pixels import apply_color_lut, iter_pixels, pixel_array
 
-from mce_monai.data.clip import Clip, check_clip_size, grey_from_colour
+from mce_monai.data.clip import Clip, check_clip_size
 from mce_monai.errors import InputError
 from mce_monai.imaging.intensity import to_grey_levels
+from mce_monai.imaging.tints import find_tint, palette_levels
 
 _FORMAT_2D = 1
 _DATA_TISSUE, _DATA_COLOUR_FLOW = 1, 2
@@ -16,7 +18,7 @@ _UNIT_CM = 3
 _EDGE_TOLERANCE = 2  # scanners disagree on whether a region's last pixel counts
 
 
-def read_dicom(path: Path, pane: int | None = None) -> Clip:
+def read_dicom(path: Path, pane: int | None = None, tint: str | None = None) -> Clip:
     """Read a frame or cine. Everything outside its tissue region is blanked; `pane` picks one of several, from 1."""
     header = pydicom.dcmread(path, stop_before_pixels=True)
     if "Rows" not in header:
@@ -24,7 +26,8 @@ def read_dicom(path: Path, pane: int | None = None) -> Clip:
     count, height, width = int(header.get("NumberOfFrames") or 1), header.Rows, header.Columns
     check_clip_size(count, height, width)
     region = _tissue_region(header, pane)
-    clip = Clip(_decode(path, header, count), times_s=_frame_times(header, count))
+    tint_name, to_grey = _grey_conversion(path, header, count, region, tint)
+    clip = Clip(_decode(path, count, to_grey), times_s=_frame_times(header, count), tint=tint_name)
     if ratio := header.get("PixelAspectRatio"):
         clip.aspect = float(ratio[0]) / float(ratio[1])
 
@@ -45,20 +48,34 @@ def read_dicom(path: Path, pane: int | None = None) -> Clip:
     return clip
 
 
-def _decode(path: Path, header: pydicom.Dataset, count: int) -> np.ndarray:
-    """Grey frames, decoded one at a time. pydicom has already turned YBR into RGB."""
-    palette = None
+def _grey_conversion(
+    path: Path, header: pydicom.Dataset, count: int, region: pydicom.Dataset | None, tint: str | None
+) -> tuple[str, Callable[[np.ndarray], np.ndarray]]:
+    """The tint's name, and how a decoded frame becomes grey. pydicom has already turned YBR into RGB."""
+    if header.PhotometricInterpretation == "MONOCHROME2":
+        return "none", lambda frame: frame
+    if header.PhotometricInterpretation == "MONOCHROME1":
+        return "none", lambda frame: 2 ** (header.BitsStored - header.PixelRepresentation) - 1 - frame
+    sample = pixel_array(path, index=count - 1)
+    if region is not None:
+        x0, y0, x1, y1 = _bounds(region)
+        sample = sample[y0:y1, x0:x1]
     if header.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(np.arange(2**header.BitsStored, dtype=np.uint16), header)[:, :3]
-        palette = grey_from_colour(colours >> 8 if colours.max() > 255 else colours)
+        name, levels = palette_levels((colours >> 8 if colours.max() > 255 else colours).astype(np.uint8), sample)
+        return name, levels.take
+
+    def eight_bit(frame: np.ndarray) -> np.ndarray:
+        return frame if frame.dtype == np.uint8 else (frame >> max(header.BitsStored - 8, 0)).astype(np.uint8)
+
+    found = find_tint(eight_bit(sample), tint)
+    return found.name, lambda frame: found.grey(eight_bit(frame))
+
+
+def _decode(path: Path, count: int, to_grey: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Grey frames, decoded one at a time."""
     frames, decoded = np.empty(0), 0
-    for decoded, frame in enumerate(iter_pixels(path), start=1):
-        if palette is not None:
-            frame = palette[frame]
-        elif frame.ndim == 3:
-            frame = grey_from_colour(frame >> max(header.BitsStored - 8, 0))
-        elif header.PhotometricInterpretation == "MONOCHROME1":
-            frame = 2 ** (header.BitsStored - header.PixelRepresentation) - 1 - frame
+    for decoded, frame in enumerate(map(to_grey, iter_pixels(path)), start=1):
         if decoded == 1:
             frames = np.empty((count, *frame.shape), frame.dtype)
         if decoded <= count:

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def replacing(path: Path) -> Iterator[Path]:
     """A hidden path with the same suffix to write to. It takes the place of `path` once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid()}{''.join(path.suffixes[-2:])}")
+    partial = path.with_name(f".partial-{os.getpid()}-{threading.get_ident()}{''.join(path.suffixes[-2:])}")
     try:
         yield partial
         partial.replace(path)

@@ -12,13 +12,15 @@ from mce_monai.errors import InputError
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 GRID_SUFFIXES = (*NIFTI_SUFFIXES, ".mhd", ".mha", ".nrrd", ".nhdr")
 
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # ITK, and so MetaImage and NRRD, count in LPS
+
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _SECONDS_PER_UNIT = {"sec": 1.0, "msec": 0.001}
 _SMALLEST_SPACING_MM = 0.01
 
 
 @dataclass
-class Grid:
+class GridFile:
     """An array with axes (x, y[, z[, t]]) and its RAS affine, both as stored."""
 
     values: np.ndarray
@@ -38,7 +40,7 @@ class Grid:
         return 1000.0 if in_metres else self.declared_mm_per_unit
 
 
-def read_grid(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Grid:
+def read_grid(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> GridFile:
     """Read a file. `check_shape` sees the header's shape first, and may refuse it."""
     grid = (_read_nifti if path.name.lower().endswith(NIFTI_SUFFIXES) else _read_itk)(path, check_shape)
     if not np.isfinite(grid.affine).all() or not (grid.spacing[:2] > 0).all():
@@ -46,19 +48,19 @@ def read_grid(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Gri
     return grid
 
 
-def _read_nifti(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Grid:
+def _read_nifti(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> GridFile:
     image = nib.load(path, mmap=False)
     assert isinstance(image, nib.Nifti1Image)
     check_shape(image.shape)
     space_unit, time_unit = image.header.get_xyzt_units()
-    grid = Grid(np.asanyarray(image.dataobj), image.affine, _MM_PER_UNIT.get(space_unit, 1.0))
+    grid = GridFile(np.asanyarray(image.dataobj), image.affine, _MM_PER_UNIT.get(space_unit, 1.0))
     step = float(image.header["pixdim"][4])
     if image.ndim == 4 and time_unit in _SECONDS_PER_UNIT and step > 0 and step != 1:  # 1 is what writers leave there
         grid.interval_s = step * _SECONDS_PER_UNIT[time_unit]
     return grid
 
 
-def _read_itk(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Grid:
+def _read_itk(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> GridFile:
     import SimpleITK as sitk  # a large library that most runs do not need
 
     reader = sitk.ImageFileReader()
@@ -75,4 +77,4 @@ def _read_itk(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Gri
     affine = np.eye(4)
     axes = np.reshape(image.GetDirection(), (stored, stored)) * image.GetSpacing()
     affine[:spatial, :spatial], affine[:spatial, 3] = axes[:spatial, :spatial], image.GetOrigin()[:spatial]
-    return Grid(sitk.GetArrayFromImage(image).T, np.diag([-1.0, -1.0, 1.0, 1.0]) @ affine)  # ITK's world is LPS
+    return GridFile(sitk.GetArrayFromImage(image).T, LPS_TO_RAS @ affine)

@@ -16,7 +16,7 @@ from mce_monai.data.reader import CLIP_SUFFIXES
 from mce_monai.errors import InputError
 
 RESULT_FILE = "result.json"
-_RESERVED_NAMES = ("summary.csv", "mlruns.db", "mlartifacts")
+_RESERVED_NAMES = ("summary.csv", "study.csv", "segments.csv", "report.html", "mlruns.db", "mlartifacts")
 
 
 def stem_of(path: Path) -> str:
@@ -33,21 +33,26 @@ def files_under(folder: Path, skip: Path | None = None) -> Iterator[Path]:
             yield from (Path(root, name) for name in natsorted(names) if not name.startswith("."))
 
 
-def find_inputs(paths: Path | Sequence[Path], output_dir: Path) -> list[dict[str, Any]]:
-    """A case for each file named and each echo file in the folders named: its `image`, `source`, `name` and `folder`.
-
-    A name that is taken, in this run or by another file's results from an earlier one, gets -2, -3, ... added.
-    """
+def find_inputs(paths: Path | Sequence[Path] | None, output_dir: Path) -> list[dict[str, Any]]:
+    """`name_cases` of each file named, and of each echo file in the folders named."""
     files: dict[Path, Path] = {}
-    for path in [paths] if isinstance(paths, Path) else paths:
+    for path in [paths] if isinstance(paths, Path) else paths or []:
         found = [f for f in files_under(path, output_dir.resolve()) if _is_picture(f)] if path.is_dir() else [path]
         files.update({file.resolve(): file for file in found or [path]})
     if not files:
-        raise InputError("no input was given")
+        raise InputError("no input was given; name a file or folder with --input")
+    return name_cases(list(files.values()), output_dir)
+
+
+def name_cases(files: Sequence[Path], output_dir: Path) -> list[dict[str, Any]]:
+    """A case for each file, with its `image`, `source`, `name` and output `folder`.
+
+    A name that is taken, in this run or by another file's results from an earlier one, gets -2, -3, ... added.
+    """
     cases, taken = [], set(_RESERVED_NAMES)
     numbers: dict[str, Iterator[int]] = {}
-    for resolved, file in files.items():
-        stem, source_id = stem_of(file), hashlib.sha256(os.fsencode(resolved)).hexdigest()[:16]
+    for file in files:
+        stem, source_id = stem_of(file), hashlib.sha256(os.fsencode(file.resolve())).hexdigest()[:16]
         for number in numbers.setdefault(stem.casefold(), count(1)):
             name = stem if number == 1 else f"{stem}-{number}"
             folder = output_dir / name

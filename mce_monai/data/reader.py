@@ -8,11 +8,12 @@ import numpy as np
 from PIL import Image, ImageOps
 from pydicom.misc import is_dicom
 
-from mce_monai.data.clip import Clip, check_clip_size, grey_from_colour
+from mce_monai.data.clip import Clip, check_clip_size
 from mce_monai.data.dicom import read_dicom
 from mce_monai.data.grids import GRID_SUFFIXES, read_grid
 from mce_monai.errors import InputError, one_line
 from mce_monai.imaging.intensity import to_grey_levels
+from mce_monai.imaging.tints import find_tint
 from mce_monai.shape.landmarks import CAVITY, WALL
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
@@ -35,16 +36,16 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"the file cannot be decoded ({one_line(error).replace(str(path), path.name)})") from error
 
 
-def read_clip(path: Path, *, pane: int | None = None) -> Clip:
+def read_clip(path: Path, *, pane: int | None = None, tint: str | None = None) -> Clip:
     """8-bit grey frames from DICOM, NIfTI, MetaImage, NRRD, PNG, JPEG or BMP."""
-    clip = _read(path, pane, indexed=False)
+    clip = _read(path, pane, tint, indexed=False)
     clip.frames = np.ascontiguousarray(to_grey_levels(clip.frames))
     return clip
 
 
 def read_label_map(path: Path, *, cavity: int = CAVITY, wall: int = WALL) -> Clip:
     """A label map with the file's `cavity` and `wall` values as 1 and 2, and all else 0. A 0/255 mask is a wall."""
-    clip = _read(path, None, indexed=True)
+    clip = _read(path, None, None, indexed=True)
     stored = clip.frames
     if not (stored == wall).any():
         wall = 255
@@ -52,14 +53,14 @@ def read_label_map(path: Path, *, cavity: int = CAVITY, wall: int = WALL) -> Cli
     return clip
 
 
-def _read(path: Path, pane: int | None, *, indexed: bool) -> Clip:
+def _read(path: Path, pane: int | None, tint: str | None, *, indexed: bool) -> Clip:
     with reading(path):
         if path.name.lower().endswith(GRID_SUFFIXES):
             clip = _read_grid_clip(path)
         elif path.name.lower().endswith(PICTURE_SUFFIXES):
-            clip = _read_picture(path, indexed=indexed)
+            clip = _read_picture(path, tint, indexed=indexed)
         elif is_dicom(path):
-            clip = read_dicom(path, pane)
+            clip = read_dicom(path, pane, tint)
         else:
             raise InputError("not a DICOM, NIfTI, MetaImage, NRRD, PNG, JPEG or BMP file")
     # Converters write 1 x 1 when they know nothing.
@@ -88,10 +89,12 @@ def _read_grid_clip(path: Path) -> Clip:
     return clip
 
 
-def _read_picture(path: Path, *, indexed: bool) -> Clip:
+def _read_picture(path: Path, tint: str | None, *, indexed: bool) -> Clip:
     with Image.open(path) as stored:
         check_clip_size(1, stored.height, stored.width)
         picture = ImageOps.exif_transpose(stored)
     if picture.mode in ("L", "I", "I;16", "F") or (indexed and picture.mode == "P"):
         return Clip(np.array(picture)[None])
-    return Clip(grey_from_colour(np.asarray(picture.convert("RGB")))[None])
+    colours = np.asarray(picture.convert("RGB"))
+    found = find_tint(colours, tint)
+    return Clip(found.grey(colours)[None], tint=found.name)

@@ -3,14 +3,17 @@
 Both directions are views, so a clip is never copied to change its axis order.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from monai.config import NdarrayOrTensor
 from monai.data import MetaTensor
+from monai.data.utils import to_affine_nd
 
 from mce_monai.data.clip import Clip
+from mce_monai.volume.grid import Volume
 
 
 def as_array(data: Any) -> np.ndarray:
@@ -58,6 +61,7 @@ def tensor_from_clip(clip: Clip, source: str = "") -> MetaTensor:
         "spacing_mm": np.array(clip.spacing_mm or (np.nan, np.nan)),
         "pixel_aspect": clip.aspect,
         "frame_times_s": np.full(count, np.nan) if clip.times_s is None else clip.times_s,
+        "tint": clip.tint,
         "notes": "\n".join(clip.notes),
     }
     return with_meta(array[..., 0] if count == 1 else array, None, **meta)
@@ -83,3 +87,27 @@ def sector_of(image: NdarrayOrTensor) -> np.ndarray:
     """The outline that `IsolateSector` found, or else the picture's own edge."""
     outline = known(image, "sector")
     return np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * image.shape[1:3] - 0.5 if outline is None else outline
+
+
+def affine_of(image: Any, spatial_dims: int = 3) -> np.ndarray:
+    """The affine for the first `spatial_dims` axes; the identity for a plain array."""
+    if not isinstance(image, MetaTensor):
+        return np.eye(spatial_dims + 1)
+    affine = as_array(image.affine)
+    return to_affine_nd(spatial_dims, affine[0] if affine.ndim == 3 else affine)
+
+
+def volumes_of(image: NdarrayOrTensor, spatial_dims: int = 3) -> list[Volume]:
+    """Each frame of (C, X, Y, Z) or (C, X, Y, Z, T), with its affine."""
+    array, affine = as_array(image), affine_of(image, spatial_dims)
+    if array.ndim - spatial_dims not in (1, 2):
+        raise ValueError(f"expected channels, {spatial_dims} spatial axes and perhaps time, got shape {array.shape}")
+    return [
+        Volume(frame, affine) for frame in (np.moveaxis(array, -1, 0) if array.ndim > spatial_dims + 1 else [array])
+    ]
+
+
+def volume_like(frames: Sequence[np.ndarray], like: NdarrayOrTensor, affine: np.ndarray | None = None) -> MetaTensor:
+    """(C, ...) frames as one volume or as a sequence, whichever `like` is, with its metadata and perhaps a new affine."""
+    array = frames[0] if like.ndim == frames[0].ndim else np.moveaxis(np.asarray(frames), 0, -1)
+    return with_meta(array, like, **({} if affine is None else {"affine": torch.tensor(to_affine_nd(3, affine))}))

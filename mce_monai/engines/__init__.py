@@ -1,8 +1,9 @@
 """Ignite engines for training and for running a pipeline over cases."""
 
 from mce_monai.engines.annotations import load_checked, training_frames
+from mce_monai.engines.autocontext import AutocontextTrainer
 from mce_monai.engines.box import BoxTrainer
 from mce_monai.engines.cases import CaseEvaluator
 from mce_monai.engines.forest import ForestTrainer
 
-__all__ = ["BoxTrainer", "CaseEvaluator", "ForestTrainer", "load_checked", "training_frames"]
+__all__ = ["AutocontextTrainer", "BoxTrainer", "CaseEvaluator", "ForestTrainer", "load_checked", "training_frames"]

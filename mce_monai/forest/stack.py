@@ -18,7 +18,7 @@ def shared_maps(features: Features, shape: Sequence[int], outlines: np.ndarray) 
         inner[1 + axis] = index * 256 // shape[axis]
     levels_per_pixel = 384 / max(shape)  # saturates a third of the picture away from the outline
     for target, outline in zip(inner[1 + features.ndim :], outlines, strict=True):
-        target[:] = to_bytes(128 + levels_per_pixel * signed_distance(outline, (shape[1], shape[0])).T)
+        target[:] = to_bytes(128 + levels_per_pixel * signed_distance(outline, *np.indices(shape)))
     return maps
 
 

@@ -1,19 +1,28 @@
 """Ignite handlers."""
 
 from mce_monai.handlers.base import CaseWriter
+from mce_monai.handlers.biplane import BiplanePair
 from mce_monai.handlers.contours import ContourWriter, OverlayWriter
 from mce_monai.handlers.metrics import CaseMetrics
 from mce_monai.handlers.progress import Progress
+from mce_monai.handlers.report import ReportWriter
 from mce_monai.handlers.results import ResultWriter
 from mce_monai.handlers.tracking import MLflowRun, MLflowStage
+from mce_monai.handlers.volumes import MaskWriter, PairedIndices, SliceWriter, SurfaceWriter
 
 __all__ = [
+    "BiplanePair",
     "CaseMetrics",
     "CaseWriter",
     "ContourWriter",
     "MLflowRun",
     "MLflowStage",
+    "MaskWriter",
     "OverlayWriter",
+    "PairedIndices",
     "Progress",
+    "ReportWriter",
     "ResultWriter",
+    "SliceWriter",
+    "SurfaceWriter",
 ]

@@ -35,6 +35,8 @@ class CaseMetrics:
             preprocessing, so that a case whose picture fails is still scored.
         classes: the name and label value of each class to score.
         summaries: functions of all rows whose results are added to `metrics.json`.
+        outline: a function of a label map and its spacing. The summaries find its result for the mask and for the
+            reference in each row's `outlines`.
     """
 
     def __init__(
@@ -43,7 +45,9 @@ class CaseMetrics:
         load_label: Callable[[Case], Case],
         classes: Mapping[str, int],
         summaries: Sequence[Callable[[Sequence[Row]], dict[str, Any]]] = (),
+        outline: Callable[[np.ndarray, np.ndarray], Any] | None = None,
     ) -> None:
+        self.outline = outline
         self.output_dir, self.load_label, self.classes, self.summaries = (
             Path(output_dir),
             load_label,
@@ -86,7 +90,8 @@ class CaseMetrics:
             results[prefix + "{}_" + size] = RegionSize(values)(maps, spacing_mm=spacing)
         self.sizes |= dict.fromkeys(f"{name}_{size}" for name in self.classes)
         for frame in range(len(pair[0])):
-            yield {"frame": frame} | {
+            outlines = [self.outline(maps[frame, 0].numpy(), spacing) for maps in pair] if self.outline else None
+            yield {"frame": frame, "outlines": outlines} | {
                 template.format(name): float(table[frame][index])
                 for index, name in enumerate(self.classes)
                 for template, table in results.items()
@@ -102,7 +107,9 @@ class CaseMetrics:
                 }
         for summarise in self.summaries:
             summary |= summarise(self.rows)
-        write_csv(self.output_dir / "cases.csv", self.rows)
+        write_csv(
+            self.output_dir / "cases.csv", ({k: v for k, v in row.items() if k != "outlines"} for row in self.rows)
+        )
         write_json(self.output_dir / "metrics.json", {"format_version": METRICS_VERSION, **summary})
         engine.state.metrics.update(_flattened(summary))
         dice = ", ".join(f"{name} {summary[f'{name}_dice']['mean']:.3f}" for name in self.classes)

@@ -32,5 +32,7 @@ class Progress:
             self.bar.set_postfix(engine.state.output, refresh=False)
         self.bar.update()
         if self.bar.disable and (now := time.monotonic()) > self.logged + _LOG_INTERVAL_S:
-            logger.info("%s", tqdm.format_meter(engine.state.iteration, self.total, now - self.started, prefix=self.title))
+            logger.info(
+                "%s", tqdm.format_meter(engine.state.iteration, self.total, now - self.started, prefix=self.title)
+            )
             self.logged = now

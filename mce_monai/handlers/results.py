@@ -1,6 +1,7 @@
 """`result.json` and the tables of each case, and `summary.csv` of them all."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ def result_of(case: Case, model: StoredModel | None) -> dict[str, Any]:
         "frames": None if frames is None else len(frames),
         "model": None if model is None else model.describe(),
         "measures": findings.measures,
+        "details": findings.details,
         "files": case.get("files", []),
     }
 
@@ -55,22 +57,30 @@ class ResultWriter(CaseWriter):
     List it after the other writers: `result.json` is written last and names the files that belong to it.
     """
 
-    def __init__(self, output_dir: Path, model: StoredModel | None = None) -> None:
-        self.output_dir, self.model = Path(output_dir), model
+    def __init__(
+        self,
+        output_dir: Path,
+        model: StoredModel | None = None,
+        settings: Mapping[str, Any] | None = None,
+        summary: bool = True,
+    ) -> None:
+        self.settings = {name: value for name, value in (settings or {}).items() if value is not None}
+        self.output_dir, self.model, self.summary = Path(output_dir), model, summary
         self.rows: list[dict[str, Any]] = []
 
     def attach(self, engine: Engine) -> None:
         super().attach(engine)
         engine.add_event_handler(Events.STARTED, self._start)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._add_rows)
-        engine.add_event_handler(Events.COMPLETED, self._write_summary)
+        if self.summary:
+            engine.add_event_handler(Events.COMPLETED, lambda: write_summary(self.output_dir, self.rows))
 
     def write(self, case: Case, folder: Path) -> list[Path]:
         tables = {folder / f"{name}.csv": columns for name, columns in Findings.merge(case.values()).tables.items()}
         for path, columns in tables.items():
             write_csv(path, rows_of(columns))
         files = [*case.get("files", []), *(path.name for path in tables)]
-        write_json(folder / RESULT_FILE, result_of({**case, "files": files}, self.model))
+        write_json(folder / RESULT_FILE, result_of({**case, "files": files}, self.model) | {"settings": self.settings})
         return list(tables)
 
     def _start(self) -> None:
@@ -90,7 +100,14 @@ class ResultWriter(CaseWriter):
                 row | {"reasons": "; ".join(result["reasons"]), "frames": result["frames"]} | result["measures"]
             )
 
-    def _write_summary(self) -> None:
-        write_csv(self.output_dir / "summary.csv", self.rows)
-        counts = ", ".join(f"{sum(row['status'] == s for row in self.rows)} {s}" for s in ("ok", "review", "failed"))
-        logger.info("%s; results are in %s", counts, self.output_dir)
+
+def write_summary(output_dir: Path, rows: list[dict[str, Any]]) -> None:
+    write_csv(output_dir / "summary.csv", rows)
+    counts = ", ".join(f"{sum(row['status'] == s for row in rows)} {s}" for s in ("ok", "review", "failed"))
+    logger.info("%s; results are in %s", counts, output_dir)
+    if (
+        len(rows) == 1
+        and rows[0]["status"] != "failed"
+        and (report := output_dir / rows[0]["name"] / "report.html").is_file()
+    ):
+        logger.info("report: %s", report)

@@ -34,10 +34,10 @@ def polygon_mask(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return fill_polygon(np.zeros(shape, np.uint8), points, 1).view(bool)
 
 
-def signed_distance(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Each pixel's distance to the outline, positive inside (D in equation 2 of Li et al.)."""
-    distance = _distance(np.ascontiguousarray(points, dtype=np.float32), shape[0], shape[1])
-    return np.where(polygon_mask(points, shape), distance, -distance)
+def signed_distance(points: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The distance of each (x, y) from the outline, positive inside (D in equation 2 of Li et al.)."""
+    outline, xs, ys = (np.ascontiguousarray(array, dtype=np.float32) for array in (points, x, y))
+    return _signed_distance(outline, xs.reshape(-1), ys.reshape(-1)).reshape(x.shape)
 
 
 @kernel
@@ -61,17 +61,18 @@ def _fill(picture: np.ndarray, points: np.ndarray, value: int) -> None:
 
 
 @kernel
-def _distance(points: np.ndarray, height: int, width: int) -> np.ndarray:
-    squared = np.full((height, width), np.inf, np.float32)
+def _signed_distance(points: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    squared, signs = np.full(len(xs), np.inf, np.float32), np.full(len(xs), -1, np.float32)
     zero, one = np.float32(0), np.float32(1)
     for index in range(len(points)):
-        x0, y0 = points[index - 1, 0], points[index - 1, 1]
-        dx, dy = points[index, 0] - x0, points[index, 1] - y0
+        x0, y0, y1 = points[index - 1, 0], points[index - 1, 1], points[index, 1]
+        dx, dy = points[index, 0] - x0, y1 - y0
         inverse = one / max(dx * dx + dy * dy, np.float32(1e-12))
-        for row in range(height):
-            y, line = np.float32(row) - y0, squared[row]
-            for column in range(width):
-                x = np.float32(column) - x0
-                along = min(max((x * dx + y * dy) * inverse, zero), one)
-                line[column] = min(line[column], (x - along * dx) ** 2 + (y - along * dy) ** 2)
-    return np.sqrt(squared)
+        for k in range(len(xs)):
+            x, y = xs[k] - x0, ys[k] - y0
+            along = min(max((x * dx + y * dy) * inverse, zero), one)
+            away_x, away_y = x - along * dx, y - along * dy
+            squared[k] = min(squared[k], away_x * away_x + away_y * away_y)
+            crosses = ((y0 <= ys[k]) != (y1 <= ys[k])) & ((y * dx - x * dy) * dy > zero)
+            signs[k] *= -one if crosses else one
+    return signs * np.sqrt(squared)

@@ -52,7 +52,6 @@ def warp(frames: np.ndarray, matrices: np.ndarray, size: tuple[int, int]) -> np.
 
 @kernel
 def _warp(frames: np.ndarray, matrices: np.ndarray, rounding: float, out: np.ndarray) -> None:
-    height, width = frames.shape[1:]
     total = np.empty(out.shape[2], np.float32)
     for index in range(len(frames)):
         frame, m = frames[index], matrices[index]
@@ -65,14 +64,34 @@ def _warp(frames: np.ndarray, matrices: np.ndarray, rounding: float, out: np.nda
                 u, v = (tap % taps_x + 0.5) / taps_x - 0.5, row + (tap // taps_x + 0.5) / taps_y - 0.5
                 x0, y0 = m[0, 0] * u + m[0, 1] * v + m[0, 2], m[1, 0] * u + m[1, 1] * v + m[1, 2]
                 for column in range(len(total)):
-                    x, y = x0 + m[0, 0] * column, y0 + m[1, 0] * column
-                    if -0.5 <= x <= width - 0.5 and -0.5 <= y <= height - 0.5:
-                        x, y = max(x, 0.0), max(y, 0.0)
-                        left, top = np.uint32(x), np.uint32(y)
-                        right, bottom = np.uint32(min(left + 1, width - 1)), np.uint32(min(top + 1, height - 1))
-                        fx, fy = x - left, y - top
-                        upper = (1 - fx) * frame[top, left] + fx * frame[top, right]
-                        lower = (1 - fx) * frame[bottom, left] + fx * frame[bottom, right]
-                        total[column] += (1 - fy) * upper + fy * lower
+                    total[column] += _interpolate(frame, x0 + m[0, 0] * column, y0 + m[1, 0] * column)
             for column in range(len(total)):
                 out[index, row, column] = total[column] / (taps_x * taps_y) + rounding
+
+
+def remap(picture: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """An (H, W) picture's values at any points, as float32, interpolated linearly and zero outside it."""
+    source, xs, ys = (np.ascontiguousarray(array, dtype=np.float32) for array in (picture, x, y))
+    return _remap(source, xs.reshape(-1), ys.reshape(-1)).reshape(x.shape)
+
+
+@kernel
+def _remap(picture: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    out = np.empty(len(xs), np.float32)
+    for index in range(len(xs)):
+        out[index] = _interpolate(picture, xs[index], ys[index])
+    return out
+
+
+@kernel
+def _interpolate(picture: np.ndarray, x: float, y: float) -> float:
+    height, width = picture.shape
+    if not (-0.5 <= x <= width - 0.5 and -0.5 <= y <= height - 0.5):
+        return 0.0
+    x, y = max(x, 0.0), max(y, 0.0)
+    left, top = np.uint32(x), np.uint32(y)
+    right, bottom = np.uint32(min(left + 1, width - 1)), np.uint32(min(top + 1, height - 1))
+    fx, fy = x - left, y - top
+    upper = (1 - fx) * picture[top, left] + fx * picture[top, right]
+    lower = (1 - fx) * picture[bottom, left] + fx * picture[bottom, right]
+    return (1 - fy) * upper + fy * lower

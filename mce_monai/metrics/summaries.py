@@ -8,6 +8,10 @@ import numpy as np
 
 from mce_monai.clinical.agreement import agreement
 from mce_monai.clinical.areas import jitter
+from mce_monai.clinical.discs import Discs, disc_volume, discs_of
+from mce_monai.clinical.ejection import ejection_indices, smooth_curve
+from mce_monai.errors import InputError
+from mce_monai.shape.landmarks import landmarks_from_label
 
 Row = dict[str, Any]
 REFERENCE = "reference_"
@@ -58,3 +62,44 @@ def curve_smoothness(rows: Sequence[Row], size: str = "cavity_area_mm2") -> dict
             f"{prefix}swing": np.mean([*map(np.ptp, curves)]),
         }
     return {"curves": summary}
+
+
+def ejection_agreement(rows: Sequence[Row], size: str = "cavity_volume_ml") -> dict[str, Any]:
+    """Agreement of EDV, ESV, stroke volume and EF, over patients with an ED and an ES volume or with a whole beat."""
+    pairs = []
+    for patient in grouped(rows, "patient").values():
+        phases = grouped(patient, "phase")
+        if {"ED", "ES"} <= set(phases):
+            ends = [column([phases["ED"][0], phases["ES"][0]], prefix + size) for prefix in ("", REFERENCE)]
+        elif len(patient) > 2:
+            curves = smooth_curve(np.nan_to_num(column(patient, size))), column(patient, REFERENCE + size)
+            ends = [np.array([curve.max(), curve.min()]) for curve in curves]
+        else:
+            continue
+        pairs.append([ejection_indices(*volumes) for volumes in ends])
+    if not pairs or size not in {name for row in rows for name in row}:
+        return {}
+    return {"indices": {name: agreement(*([pair[i][name] for pair in pairs] for i in (0, 1))) for name in pairs[0][0]}}
+
+
+def discs_of_label(label: np.ndarray, spacing_mm: np.ndarray) -> Discs | None:
+    """The discs of an (X, Y) label map, for `biplane_agreement`; None where it shows no ventricle."""
+    try:
+        spacing = spacing_mm if np.isfinite(spacing_mm).all() else np.ones(2)
+        return discs_of(landmarks_from_label(label.T, aspect=spacing[1] / spacing[0]) * spacing)
+    except InputError:
+        return None
+
+
+def biplane_agreement(rows: Sequence[Row]) -> dict[str, Any]:
+    """Agreement of the biplane EF, by one formula on both kinds of mask, over patients with both views at ED and ES."""
+    pairs = []
+    for patient in grouped(rows, "patient").values():
+        found = {(row["view"].strip("ACH"), row["phase"]): row.get("outlines") for row in patient if row.get("view")}
+        if all(four := [found.get((view, phase)) for phase in ("ED", "ES") for view in "24"]):
+            pairs.append([_biplane_ef([outlines[side] for outlines in four if outlines]) for side in (0, 1)])
+    return {"biplane_ef_percent": agreement(*np.transpose(pairs))} if pairs else {}
+
+
+def _biplane_ef(discs: Sequence[Any]) -> float:
+    return np.nan if None in discs else ejection_indices(disc_volume(*discs[:2]), disc_volume(*discs[2:]))["ef_percent"]

@@ -1,11 +1,13 @@
 """Torch modules: box networks, the forest, and the models that hold them."""
 
+from mce_monai.networks.autocontext import AutocontextModel
 from mce_monai.networks.box import BoxNetwork, CaffeNet, DenseBoxNet
 from mce_monai.networks.forest import RandomForest
 from mce_monai.networks.myocardium import MyocardiumModel, ShapePrior
 from mce_monai.networks.stored import Resizable, StoredModel
 
 __all__ = [
+    "AutocontextModel",
     "BoxNetwork",
     "CaffeNet",
     "DenseBoxNet",

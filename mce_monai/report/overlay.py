@@ -11,6 +11,9 @@ from mce_monai.imaging.warp import move_points, view_matrix, warp
 from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM
 
 ENDOCARDIUM_COLOUR, EPICARDIUM_COLOUR = "#ffb000", "#35c4ff"
+Line = tuple[np.ndarray, str]
+"""(N, 2) points and a colour."""
+
 _OVERSAMPLING = 2  # Pillow draws lines without anti-aliasing
 
 
@@ -38,8 +41,12 @@ def side_by_side(pictures: Sequence[Image.Image], captions: Sequence[str]) -> Im
     return sheet
 
 
-def draw_lines(picture: np.ndarray, lines: Sequence[tuple[np.ndarray, str]]) -> Image.Image:
-    """An 8-bit (H, W) picture with lines, given as (N, 2) points and a colour."""
+def contour_lines(landmarks: np.ndarray) -> list[Line]:
+    return [(landmarks[EPICARDIUM], EPICARDIUM_COLOUR), (landmarks[ENDOCARDIUM], ENDOCARDIUM_COLOUR)]
+
+
+def draw_lines(picture: np.ndarray, lines: Sequence[Line]) -> Image.Image:
+    """An 8-bit (H, W) picture with lines over it."""
     canvas = Image.fromarray(picture).convert("RGB").resize([_OVERSAMPLING * side for side in picture.shape[::-1]])
     for points, colour in lines:
         ImageDraw.Draw(canvas).line(((points + 0.5) * _OVERSAMPLING).ravel().tolist(), colour, 3, joint="curve")
@@ -53,7 +60,7 @@ def draw_overlay(
     to_input, size = sector_view(sector, landmarks[list(shown)], aspect, height=400)
     views = display_levels(frames)[warp(frames[list(shown)], to_input, size)]
     pictures = [
-        draw_lines(view, [(points[EPICARDIUM], EPICARDIUM_COLOUR), (points[ENDOCARDIUM], ENDOCARDIUM_COLOUR)])
+        draw_lines(view, contour_lines(points))
         for view, points in zip(views, move_points(landmarks[list(shown)], np.linalg.inv(to_input)), strict=True)
     ]
     return side_by_side(pictures, [f"frame {index}" if len(frames) > 1 else "" for index in shown])

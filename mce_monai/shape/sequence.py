@@ -61,3 +61,9 @@ def fit_sequence(
         for parity in (1, 0, 1) if temporal_weight > 0 else ():
             fits[parity::2] = thread_map(refit, range(parity, count, 2))
     return move_points(np.stack([fit.landmarks for fit in fits]), to_image), np.array([fit.agreement for fit in fits])
+
+
+def bridged(values: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+    """(T, ...) values with those of the `unseen` frames interpolated from the frames on either side."""
+    frames = np.arange(len(values))
+    return np.apply_along_axis(lambda curve: np.interp(frames, frames[~unseen], curve[~unseen]), 0, values)

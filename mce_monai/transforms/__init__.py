@@ -11,10 +11,14 @@ from mce_monai.transforms.augment import (
     RandView,
     RandViewd,
 )
+from mce_monai.transforms.contrast import RandContrast, RandContrastd
 from mce_monai.transforms.crop import CropToBox, CropToBoxd, DetectBox, DetectBoxd
 from mce_monai.transforms.fit import FitShape, FitShaped
+from mce_monai.transforms.function import MeasureFunction, MeasureFunctiond
 from mce_monai.transforms.intensity import EqualizeHistogram, EqualizeHistogramd, IsolateSector, IsolateSectord
 from mce_monai.transforms.landmarks import (
+    ApplySegmentation,
+    ApplySegmentationd,
     LabelToLandmarks,
     LabelToLandmarksd,
     LandmarksToBox,
@@ -23,20 +27,63 @@ from mce_monai.transforms.landmarks import (
     LandmarksToLabeld,
 )
 from mce_monai.transforms.load import LoadLabelMap, LoadLabelMapd, LoadUltrasound, LoadUltrasoundd
+from mce_monai.transforms.load_volume import LoadVolume, LoadVolumed, LoadVolumeLabel, LoadVolumeLabeld
 from mce_monai.transforms.measure import AssessFit, AssessFitd, MeasureAreas, MeasureAreasd
+from mce_monai.transforms.modality import ChooseWeights, ChooseWeightsd
+from mce_monai.transforms.perfusion import FindFlash, FindFlashd, MeasurePerfusion, MeasurePerfusiond
+from mce_monai.transforms.volume import (
+    DenoiseNonLocalMeans,
+    DenoiseNonLocalMeansd,
+    GeodesicDistance,
+    GeodesicDistanced,
+    ResampleVolume,
+    ResampleVolumed,
+    StandardizeIntensity,
+    StandardizeIntensityd,
+)
+from mce_monai.transforms.volume_labels import (
+    DeriveClasses,
+    DeriveClassesd,
+    PropagateLabel,
+    PropagateLabeld,
+    RandRotateVolume,
+    RandRotateVolumed,
+)
+from mce_monai.transforms.volume_results import (
+    AssessVolume,
+    AssessVolumed,
+    MeasureVolumes,
+    MeasureVolumesd,
+    ProbabilityToMask,
+    ProbabilityToMaskd,
+)
 
 __all__ = [
+    "ApplySegmentation",
+    "ApplySegmentationd",
     "AssessFit",
     "AssessFitd",
+    "AssessVolume",
+    "AssessVolumed",
     "BoxTargetsd",
+    "ChooseWeights",
+    "ChooseWeightsd",
     "CropToBox",
     "CropToBoxd",
+    "DenoiseNonLocalMeans",
+    "DenoiseNonLocalMeansd",
+    "DeriveClasses",
+    "DeriveClassesd",
     "DetectBox",
     "DetectBoxd",
     "EqualizeHistogram",
     "EqualizeHistogramd",
+    "FindFlash",
+    "FindFlashd",
     "FitShape",
     "FitShaped",
+    "GeodesicDistance",
+    "GeodesicDistanced",
     "IsolateSector",
     "IsolateSectord",
     "LabelToLandmarks",
@@ -49,14 +96,36 @@ __all__ = [
     "LoadLabelMapd",
     "LoadUltrasound",
     "LoadUltrasoundd",
+    "LoadVolume",
+    "LoadVolumeLabel",
+    "LoadVolumeLabeld",
+    "LoadVolumed",
     "MeasureAreas",
     "MeasureAreasd",
+    "MeasureFunction",
+    "MeasureFunctiond",
+    "MeasurePerfusion",
+    "MeasurePerfusiond",
+    "MeasureVolumes",
+    "MeasureVolumesd",
+    "ProbabilityToMask",
+    "ProbabilityToMaskd",
+    "PropagateLabel",
+    "PropagateLabeld",
+    "RandContrast",
+    "RandContrastd",
     "RandNoVentricle",
     "RandNoVentricled",
     "RandPerturbBox",
     "RandPerturbBoxd",
+    "RandRotateVolume",
+    "RandRotateVolumed",
     "RandScanner",
     "RandScannerd",
     "RandView",
     "RandViewd",
+    "ResampleVolume",
+    "ResampleVolumed",
+    "StandardizeIntensity",
+    "StandardizeIntensityd",
 ]

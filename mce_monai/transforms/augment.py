@@ -15,7 +15,7 @@ from mce_monai.imaging.sector import outline_bounds
 from mce_monai.imaging.warp import affine, move_points, view_matrix, warp
 from mce_monai.shape.boxes import box_from_landmarks, perturb_box
 from mce_monai.shape.landmarks import MIRRORED, label_from_landmarks
-from mce_monai.transforms.base import Data, RandomDictionaryForm
+from mce_monai.transforms.base import Data, RandomDictionaryForm, RandomJointForm
 
 
 class RandView(RandomizableTransform):
@@ -68,13 +68,10 @@ class RandView(RandomizableTransform):
         return moved, with_meta(points[:, MIRRORED] if mirrored else points, moved)
 
 
-class RandViewd(RandomDictionaryForm):
+class RandViewd(RandomJointForm):
     """Dictionary form of `RandView`; `keys` are the picture's and the landmarks'."""
 
     array_form = RandView
-
-    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
-        return {**data, **dict(zip(self.new_keys, self.transform(*(data[key] for key in self.keys)), strict=True))}
 
 
 class RandScanner(RandomizableTransform):

@@ -53,3 +53,10 @@ class RandomDictionaryForm(DictionaryForm, Randomizable):
     def set_random_state(self, seed: int | None = None, state: np.random.RandomState | None = None) -> Randomizable:
         self.transform.set_random_state(seed, state)
         return self
+
+
+class RandomJointForm(RandomDictionaryForm):
+    """For a random transform that takes the entries under all `keys` in one call, and moves them alike."""
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        return {**data, **dict(zip(self.new_keys, self.transform(*(data[key] for key in self.keys)), strict=True))}

@@ -10,7 +10,7 @@ from mce_monai.errors import InputError
 from mce_monai.networks.myocardium import ShapePrior
 from mce_monai.shape.boxes import box_from_map, box_in_crop
 from mce_monai.shape.fit import ShapeFitter
-from mce_monai.shape.sequence import Temporal, fit_sequence, link_strengths
+from mce_monai.shape.sequence import Temporal, bridged, fit_sequence, link_strengths
 from mce_monai.transforms.base import DictionaryForm
 from mce_monai.transforms.crop import CropToBox
 
@@ -46,7 +46,7 @@ class FitShape(Transform):
         self.temporal_weight, self.temporal = temporal_weight, temporal
 
     def __call__(self, probabilities: NdarrayOrTensor, skipped: NdarrayOrTensor | None = None) -> MetaTensor:
-        """`skipped` marks frames, such as a flash, that must not pull on their neighbours."""
+        """Frames marked as `skipped`, such as a flash, pull on no neighbour and get interpolated landmarks."""
         maps = frames_of(probabilities)
         if maps.shape[1] > 3 or not 0 <= maps.min() <= maps.max() <= 1.001:
             raise InputError(
@@ -69,6 +69,8 @@ class FitShape(Transform):
             ),
             temporal=self.temporal,
         )
+        if skipped is not None and (unseen := as_array(skipped)).any():
+            landmarks, agreement = bridged(landmarks, unseen), bridged(agreement, unseen)
         result = with_meta(landmarks, crop, fit_agreement=agreement)
         result.applied_operations = []
         del result.meta["crop_to_input"], result.meta["crop_margin"]

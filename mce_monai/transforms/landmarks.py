@@ -1,10 +1,14 @@
 """Between label maps, landmarks and boxes. Landmarks are (T, 76, 2) and boxes (T, 5), with T = 1 for a picture."""
 
+from pathlib import Path
+
 import numpy as np
-from monai.config import NdarrayOrTensor
+from monai.config import NdarrayOrTensor, PathLike
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
+from mce_monai.compiled import thread_map
+from mce_monai.data.reader import read_label_map
 from mce_monai.data.tensors import as_array, aspect_of, frames_of, image_like, known, with_meta
 from mce_monai.errors import InputError
 from mce_monai.imaging.warp import move_points
@@ -62,3 +66,39 @@ class LandmarksToBoxd(DictionaryForm):
     """Dictionary form of `LandmarksToBox`."""
 
     array_form = LandmarksToBox
+
+
+class ApplySegmentation(Transform):
+    """Replace fitted landmarks by those of a label map that was corrected in a viewer, in each frame that it labels."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+
+    def __call__(self, landmarks: MetaTensor) -> MetaTensor:
+        points, agreement = as_array(landmarks).copy(), as_array(landmarks.meta["fit_agreement"]).copy()
+        expected = (*as_array(landmarks.meta["spatial_shape"]).tolist(), len(points))
+
+        def trace(frame: int) -> np.ndarray:
+            try:
+                return landmarks_from_label(labels[frame], aspect=aspect_of(landmarks))
+            except InputError as error:
+                raise InputError(f"frame {frame}: {error}") from None
+
+        try:
+            labels = read_label_map(self.path).frames
+            if labels.shape[::-1] != expected:
+                raise InputError(f"it has shape {labels.shape[::-1]}, not the clip's {expected}")
+            if len(given := np.flatnonzero(labels.any(axis=(1, 2)))) == 0:
+                raise InputError("it labels nothing as 1 (cavity) or 2 (wall)")
+            points[given], agreement[given] = thread_map(trace, given.tolist()), 1.0
+        except InputError as error:
+            raise InputError(f"segmentation {self.path.name}: {error}") from None
+        note = f"{len(given)} of {len(points)} frames have the contours of the given segmentation"
+        notes = "\n".join(filter(None, [landmarks.meta.get("notes"), note]))
+        return with_meta(points, landmarks, fit_agreement=agreement, notes=notes)
+
+
+class ApplySegmentationd(DictionaryForm):
+    """Dictionary form of `ApplySegmentation`."""
+
+    array_form = ApplySegmentation

@@ -28,12 +28,13 @@ class LoadUltrasound(Transform):
     """Load a picture as (1, X, Y) or a clip as (1, X, Y, T), in 8-bit grey.
 
     The metadata holds `spacing_mm` (x, y) and `frame_times_s`, both NaN where the file does not give them,
-    `pixel_aspect`, and `notes` on what could not be trusted.
+    `pixel_aspect`, the `tint` that was taken out, and `notes` on what could not be trusted.
 
     Args:
         spacing_mm: the pixel size, one number or (x, y), in place of the file's.
         frame_rate: frames per second, in place of the file's timing.
         pane: which tissue pane of a DICOM with several to keep, from 1 at the left.
+        tint: the Matplotlib colour map that a colour picture was drawn with; by default it is recognised.
     """
 
     def __init__(
@@ -41,13 +42,14 @@ class LoadUltrasound(Transform):
         spacing_mm: float | tuple[float, float] | None = None,
         frame_rate: float | None = None,
         pane: int | None = None,
+        tint: str | None = None,
     ) -> None:
         self.spacing_mm = None if spacing_mm is None else _positive("spacing_mm", spacing_mm, 2)
         self.frame_rate = None if frame_rate is None else _positive("frame_rate", frame_rate, 1)[0]
-        self.pane = pane
+        self.pane, self.tint = pane, tint
 
     def __call__(self, path: PathLike, frame_rate: float | None = None) -> MetaTensor:
-        clip = read_clip(Path(path), pane=self.pane)
+        clip = read_clip(Path(path), pane=self.pane, tint=self.tint)
         if self.spacing_mm is not None:
             width, height = self.spacing_mm.tolist()
             clip.spacing_mm, clip.aspect = (width, height), height / width

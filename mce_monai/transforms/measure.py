@@ -6,8 +6,9 @@ from monai.transforms import Transform
 
 from mce_monai.clinical.areas import cavity_area, wall_area
 from mce_monai.clinical.findings import Findings
-from mce_monai.data.tensors import as_array, known
+from mce_monai.data.tensors import as_array, known, meta_of
 from mce_monai.errors import InputError
+from mce_monai.imaging.tints import MIXED
 from mce_monai.shape.landmarks import ENDO_APEX, base_of
 from mce_monai.transforms.base import DictionaryForm
 
@@ -29,13 +30,15 @@ class AssessFit(Transform):
         agreement = known(landmarks, "fit_agreement")
         if agreement is None:
             raise ValueError("these landmarks do not come from FitShape")
-        if np.median(agreement) < self.fail_below:
+        if np.median(agreement) < self.fail_below and agreement.max() < 1:  # 1 marks a frame that the user traced
             raise InputError("no left ventricle was found; the picture must be an apical view with the apex up")
         doubtful = agreement < self.review_below
         columns = {"frame": np.arange(len(agreement)), "fit_agreement": agreement, "doubtful": doubtful}
         findings = Findings({"fit_agreement": np.median(agreement)}, {"frames": columns})
         if doubtful.mean() >= 0.1:
             findings.reasons.append(f"the contour is doubtful in {doubtful.sum()} of {len(doubtful)} frames")
+        if meta_of(landmarks).get("tint") == MIXED:
+            findings.reasons.append("the picture has colours that belong to no grey map, as colour Doppler has")
         if (spacing := known(landmarks, "spacing_mm")) is not None:
             points = as_array(landmarks) * spacing
             length = np.median(np.linalg.norm(points[:, ENDO_APEX] - base_of(points), axis=1))

@@ -1,0 +1,28 @@
+"""The flash: a run of bright frames that destroys the bubbles in the wall."""
+
+import numpy as np
+from scipy import ndimage
+
+_LEAST_RISE = 22.0  # grey levels; the beat and the refill move the sector's mean by less from one frame to the next
+
+
+def flash_frames(frames: np.ndarray) -> np.ndarray:
+    """Which of (T, H, W) 8-bit frames, blank outside the sector, belong to a flash."""
+    step = max(1, frames.shape[1] // 64)
+    small = frames[:, ::step, ::step]
+    if len(frames) < 4 or not (sector := small.any(axis=0)).any():
+        return np.zeros(len(frames), bool)
+    brightness = small[:, sector].mean(axis=1)
+    # In a triggered clip the flash can be half of all frames, so the usual level is taken below the median.
+    rise = brightness - np.percentile(brightness, 35)
+    flash = np.zeros(len(frames), bool)
+    for (run,) in ndimage.find_objects(ndimage.label(rise > max(_LEAST_RISE, 0.5 * rise.max()))[0]):
+        # A flash ends abruptly, which a wave of contrast does not.
+        after = brightness[run.stop : run.stop + 2]
+        flash[run] = len(after) > 0 and brightness[run][-2:].max() - after.min() > _LEAST_RISE
+    return flash
+
+
+def replenishments(flash: np.ndarray) -> list[range]:
+    """The frames after each flash, up to the next one or the clip's end."""
+    return [range(run.start, run.stop) for (run,) in ndimage.find_objects(ndimage.label(~flash)[0]) if run.start > 0]

@@ -1,0 +1,83 @@
+"""AHA segments in the apical views, and the echo power in each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mce_monai.errors import InputError
+from mce_monai.shape.landmarks import ENDO_APEX, base_of
+from mce_monai.shape.wall import PART_COUNT, axis_coordinates, wall_part, wall_rungs
+
+VIEW_SEGMENTS = {"A4C": (3, 9, 14, 17, 16, 12, 6), "A2C": (4, 10, 15, 17, 13, 7, 1), "A3C": (5, 11, 16, 17, 14, 8, 2)}
+"""From the base at the picture's left, over the apex, to the base at its right."""
+
+_WALLS = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")
+_NAMES = [
+    *(f"{level} {wall}" for level in ("basal", "mid") for wall in _WALLS),
+    *(f"apical {wall}" for wall in ("anterior", "septal", "inferior", "lateral")),
+    "apex",
+]
+SEGMENT_NAMES = dict(enumerate(_NAMES, start=1))
+TERRITORIES = {
+    n: artery
+    for artery, numbers in (("LAD", (1, 2, 7, 8, 13, 14, 17)), ("RCA", (3, 4, 9, 10, 15)), ("LCx", (5, 6, 11, 12, 16)))
+    for n in numbers
+}
+
+_RUNGS = 280
+_WALL_DEPTHS = np.linspace(0.3, 0.75, 10)[:, None, None]  # clear of the cavity's spill and of the pericardium
+_CAVITY_DEPTHS = np.linspace(0.3, 0.7, 6)[:, None, None]  # of the way from the wall to the long axis
+
+
+def segments_in(view: str | None, *, mirrored: bool = False) -> tuple[int, ...]:
+    if str(view).upper() not in VIEW_SEGMENTS:
+        raise InputError(f"the view must be given as one of {', '.join(sorted(VIEW_SEGMENTS))}, not {view!r}")
+    return VIEW_SEGMENTS[str(view).upper()][:: -1 if mirrored else 1]
+
+
+def parted_rungs(landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`wall_rungs`, and the part of the wall that the middle of each lies in."""
+    inner, outer = wall_rungs(landmarks, _RUNGS)
+    return inner, outer, wall_part(*axis_coordinates(landmarks, *((inner + outer) / 2).T))
+
+
+class Levels(NamedTuple):
+    """How many sampled pixels have each grey level, as (..., 7, 256) counts, so that any grey curve can be applied."""
+
+    wall: np.ndarray
+    cavity: np.ndarray
+    coverage: np.ndarray
+    """(..., 7): the share of each part's samples that lie in the sector."""
+
+
+def sample_levels(frame: np.ndarray, landmarks_px: np.ndarray, sector: np.ndarray, aspect: float) -> Levels:
+    """The original pixels of an (H, W) frame in each part of the wall, and in the cavity beside it, within the `sector` mask."""
+    stretch = np.array([1.0, aspect])
+    landmarks = landmarks_px * stretch
+    inner, outer, parts = parted_rungs(landmarks)
+    base = base_of(landmarks)
+    on_axis = base + np.outer(np.clip(axis_coordinates(landmarks, *inner.T)[1], 0.1, 0.8), landmarks[ENDO_APEX] - base)
+
+    def counts(points: np.ndarray) -> np.ndarray:
+        x, y = np.moveaxis(np.rint(points / stretch).astype(int), -1, 0)
+        seen = (x >= 0) & (x < frame.shape[1]) & (y >= 0) & (y < frame.shape[0])
+        seen[seen] = sector[y[seen], x[seen]]
+        bins = 256 * np.broadcast_to(parts, x.shape)[seen] + frame[y[seen], x[seen]]
+        return np.bincount(bins, minlength=256 * PART_COUNT).reshape(PART_COUNT, 256)
+
+    wall = counts(inner + _WALL_DEPTHS * (outer - inner))
+    possible = np.maximum(np.bincount(parts, minlength=PART_COUNT) * len(_WALL_DEPTHS), 1)
+    return Levels(wall, counts(inner + _CAVITY_DEPTHS * (on_axis - inner)), wall.sum(axis=1) / possible)
+
+
+def mean_power(counts: np.ndarray, power_of_level: np.ndarray) -> np.ndarray:
+    """Linearise each pixel, then average; NaN where there is none."""
+    totals = counts.sum(axis=-1)
+    return np.where(totals > 0, counts @ power_of_level / np.maximum(totals, 1), np.nan)
+
+
+def log_compressed(dynamic_range_db: float) -> np.ndarray:
+    """The echo power of each grey level, with white as 1, for a plain logarithmic display."""
+    if not 10 <= dynamic_range_db <= 150:
+        raise InputError(f"a dynamic range of {dynamic_range_db} dB is not between 10 and 150")
+    return 10 ** ((np.arange(256) / 255 - 1) * dynamic_range_db / 10)

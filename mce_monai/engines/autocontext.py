@@ -1,0 +1,189 @@
+"""Training an autocontext cascade within a memory budget."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from ignite.engine import Events
+from monai.engines import Trainer
+
+from mce_monai.compiled import thread_map
+from mce_monai.data.datalists import Case
+from mce_monai.data.tensors import volumes_of, with_meta
+from mce_monai.engines.annotations import load_checked
+from mce_monai.errors import InputError
+from mce_monai.forest.grower import Growth
+from mce_monai.forest.training import TrainingSet
+from mce_monai.forest.trees import Trees
+from mce_monai.imaging.intensity import to_bytes
+from mce_monai.networks.autocontext import AutocontextModel
+from mce_monai.networks.forest import RandomForest
+from mce_monai.volume.autocontext import choose_samples, main_region
+from mce_monai.volume.grid import Volume, resample
+from mce_monai.volume.intensity import shell_contrast
+
+
+class _Shelf:
+    """Volumes on disk, so that memory does not grow with their number."""
+
+    def __init__(self, parent: Path | None) -> None:
+        if parent is not None:
+            parent.mkdir(parents=True, exist_ok=True)
+        self.folder = TemporaryDirectory(prefix=".training-", dir=parent)
+
+    def __setitem__(self, key: tuple[str, int], volume: Volume) -> None:
+        np.savez(self._path(key), values=volume.values, affine=volume.affine)
+
+    def __getitem__(self, key: tuple[str, int]) -> Volume:
+        with np.load(self._path(key)) as stored:
+            return Volume(stored["values"], stored["affine"])
+
+    def _path(self, key: tuple[str, int]) -> Path:
+        return Path(self.folder.name, f"{key[0]}{key[1]}.npz")
+
+
+class AutocontextTrainer(Trainer):
+    """Trains one stage an epoch. After each, `state.metrics` holds its Dice and each kind of test's importance.
+
+    Patients are dealt into `folds`, and each tree is grown without one of them. A volume's context for the next stage,
+    and the Dice, come from the trees that never saw it, so later stages meet context as wrong as on new data.
+
+    Args:
+        network: the model to fill.
+        dataset: a MONAI `Dataset` of cases with a `patient`, whose transform gives an 8-bit `image` and its `label`.
+        augment: makes another case of one; every volume is used once as it is and `copies` times through this.
+        trees, growth: the number of trees in each stage, and the arguments of `Growth`.
+        samples_per_class: voxels drawn from each volume. Each tree takes the share `bagging` of them.
+        keep_correct: the share of correctly classified voxels that a balanced stage may draw.
+        folds: 1 takes the context from trees that saw the volume, as the paper does.
+        memory_gb: the most that the stacks may take. Past it, trees are grown in rounds, each on other volumes.
+        work_dir: where volumes wait on disk; by default the system's temporary folder.
+    """
+
+    def __init__(
+        self,
+        network: AutocontextModel,
+        dataset: Any,
+        augment: Callable[[Case], Case] | None = None,
+        copies: int = 0,
+        trees: int = 12,
+        growth: Mapping[str, int] | None = None,
+        samples_per_class: int = 500,
+        bagging: float = 0.7,
+        keep_correct: float = 0.5,
+        folds: int = 3,
+        memory_gb: float = 4.0,
+        skip_unusable: bool = False,
+        seed: int = 0,
+        work_dir: Path | None = None,
+        max_epochs: int | None = None,
+        train_handlers: Sequence | None = None,
+    ) -> None:
+        if not 1 <= folds <= trees or not network.stages:
+            raise InputError("training needs a stage, at least one fold, and at least as many trees as folds")
+        super().__init__("cpu", max_epochs or len(network.stages), ["grow", "predict"], decollate=False)
+        self.network, self.dataset, self.augment, self.copies = network, dataset, augment, copies if augment else 0
+        self.trees, self.growth, self.bagging, self.folds = trees, Growth(**(growth or {})), bagging, folds
+        self.sampling = {"per_class": samples_per_class, "classes": network.classes, "keep_correct": keep_correct}
+        self.memory_gb, self.skip_unusable, self.seed, self.work_dir = memory_gb, skip_unusable, seed, work_dir
+        self.add_event_handler(Events.STARTED, self._shelve_volumes)
+        self.add_event_handler(Events.COMPLETED, lambda: self.shelf.folder.cleanup())
+        self._register_handlers(train_handlers or [])
+
+    def _shelve_volumes(self) -> None:
+        self.shelf = _Shelf(self.work_dir)
+        dims = len(self.network.stages[0].spacing_mm)
+        patients: list[str] = []
+        contrasts: list[float] = []
+
+        def shelve(entry: Case) -> None:
+            case = self.dataset.transform(entry) if self.dataset.transform else entry
+            for image, label in zip(volumes_of(case["image"], dims), volumes_of(case["label"], dims), strict=True):
+                part = label.grid.window(label.grid.around(label.values[0] == 1, label.grid, 10.0))
+                contrasts.append(shell_contrast(image.values[0][part], label.values[0][part] == 1, image.grid.spacing))
+                single = {key: with_meta(v.values, case["image"]) for key, v in (("image", image), ("label", label))}
+                for version in [single, *(self.augment(single) for _ in range(self.copies) if self.augment)]:
+                    for key in ("image", "label"):
+                        self.shelf[key, len(patients)] = volumes_of(version[key], dims)[0]
+                    patients.append(entry["patient"])
+
+        load_checked(self.dataset.data, shelve, self.skip_unusable)
+        names, numbers = np.unique(patients, return_inverse=True)
+        self.fold_count = min(self.folds, len(names))
+        self.fold_of = np.random.default_rng(self.seed).permutation(len(names))[numbers] % self.fold_count
+        low, high = np.percentile(contrasts, [5, 95])
+        self.network.least_contrast = torch.tensor(
+            min(low, high, key=abs) if low * high > 0 else 0.0, dtype=torch.float32
+        )
+
+    def _iteration(self, engine: Any, batchdata: Any) -> dict[str, float]:
+        index = self.state.epoch - 1
+        forest = self.network.forests[index]
+        assert isinstance(forest, RandomForest)
+        if batchdata == "grow":
+            shapes = thread_map(lambda volume: self._shelve_channels(index, volume), range(len(self.fold_of)))
+            forest.set_trees(self._grow(index, forest, np.max(shapes, axis=0).tolist()))
+            return {}
+        dice = float(np.mean(thread_map(lambda volume: self._predict(forest, volume), range(len(self.fold_of)))))
+        importance = {f"importance/{kind}": share for kind, share in forest.trees.importance().items()}
+        self.state.metrics = {"dice": dice, "nodes": len(forest.trees.branches), **importance}
+        return {"dice": dice}
+
+    def _shelve_channels(self, index: int, volume: int) -> tuple[int, ...]:
+        stage, image = self.network.stages[index], self.shelf["image", volume]
+        earlier = None
+        if index > 0:
+            stored = self.shelf["found", volume]
+            earlier = Volume(stored.values * np.float32(1 / 255), stored.affine)
+        grid = stage.grid(image.grid, [] if earlier is None else [earlier], self.network.outputs)
+        self.shelf["channels", volume] = Volume(stage.channels(image, earlier, grid), grid.affine)
+        return grid.shape
+
+    def _grow(self, index: int, forest: RandomForest, shape: list[int]) -> Trees:
+        count, features = len(self.fold_of), forest.features
+        room = min(count, max(2, int(self.memory_gb * 1e9 / TrainingSet.bytes_per_image(features, shape))))
+        rounds = min(-(-count // room), self.trees)
+        order = np.random.default_rng([self.seed, index]).permutation(count)
+        training_set, grown = TrainingSet(features, forest.classes, shape, room), []
+
+        def put(job: tuple[int, int]) -> None:
+            slot, volume = job
+            channels = self.shelf["channels", volume]
+            label = resample(self.shelf["label", volume], channels.grid, nearest=True)[0]
+            correct = features.context(channels.values).argmax(axis=0) == label if index > 0 else None
+            random, balanced = np.random.default_rng([self.seed, index, volume]), self.network.stages[index].balanced
+            chosen = choose_samples(
+                label, features.band(channels.values), correct, random, balanced=balanced, **self.sampling
+            )  # type: ignore[arg-type]
+            training_set.put(slot, channels.values, label, chosen)
+
+        def grow(job: tuple[int, np.ndarray]) -> Trees:
+            tree, volumes = job
+            slots = (
+                np.flatnonzero(self.fold_of[volumes] != tree % self.fold_count).tolist() or None
+            )  # None: all of them
+            return training_set.grow(self.growth, (self.seed, index, tree), fraction=self.bagging, slots=slots)
+
+        for turn, trees in enumerate(np.array_split(np.arange(self.trees), rounds)):
+            volumes = np.roll(order, -turn * count // rounds)[:room]
+            thread_map(put, enumerate(volumes.tolist()))
+            grown += thread_map(grow, [(tree, volumes) for tree in trees.tolist()])
+        return Trees.join(grown)
+
+    def _predict(self, forest: RandomForest, volume: int) -> float:
+        """Shelve a volume's out-of-fold probabilities, and return the first class's Dice on the label's own grid."""
+        channels, label = self.shelf["channels", volume], self.shelf["label", volume]
+        found = forest.predict(channels.values[None], range(self.fold_of[volume], self.trees, self.fold_count))[0]
+        self.shelf["found", volume] = Volume(to_bytes(255 * found), channels.affine)
+        region = main_region(found[1])
+        part = label.grid.around(region, channels.grid, 0.0)
+        predicted = resample(Volume((found[1] * ((found[1] <= 0.5) | region))[None], channels.affine), part)[0] > 0.5
+        truth = label.values[0] == 1
+        return (
+            2
+            * np.count_nonzero(predicted & truth[label.grid.window(part)])
+            / max(np.count_nonzero(predicted) + np.count_nonzero(truth), 1)
+        )

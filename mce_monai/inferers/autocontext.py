@@ -1,0 +1,41 @@
+"""Running an autocontext cascade."""
+
+from typing import Any
+
+import torch
+from monai.inferers import Inferer
+
+from mce_monai.data.tensors import affine_of, as_array, volume_like, volumes_of, with_meta
+from mce_monai.errors import InputError
+from mce_monai.networks.autocontext import AutocontextModel
+from mce_monai.volume.autocontext import one_region_each, run_stages
+
+
+class AutocontextInferer(Inferer):
+    """Applies an `AutocontextModel` to one 8-bit picture or volume, (1, 1, X, Y[, Z]), with or without a last axis of time.
+
+    The probabilities cover only the last stage's grid, round the structure; their affine says where that is. Each
+    class has one connected region.
+
+    Args:
+        stages: stop after this many; by default all run.
+        temporal: let neighbouring frames share their context.
+    """
+
+    def __init__(self, stages: int | None = None, temporal: bool = True) -> None:
+        super().__init__()
+        self.stages, self.temporal = stages, temporal
+
+    def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
+        if not isinstance(network, AutocontextModel) or not network.stages[: self.stages]:
+            raise InputError("autocontext needs an AutocontextModel and at least one stage")
+        if len(inputs) != 1:
+            raise ValueError("each result has its own grid, so the batch size must be 1")
+        stages, dims = network.stages[: self.stages], len(network.stages[0].spacing_mm)
+        image = with_meta(as_array(inputs)[0], inputs, affine=torch.tensor(affine_of(inputs, 3)))
+        classifiers = [lambda channels, forest=forest: forest.predict(channels[None])[0] for forest in network.forests]
+        found = run_stages(
+            volumes_of(image, dims), stages, classifiers[: len(stages)], outputs=network.outputs, temporal=self.temporal
+        )
+        result = volume_like([one_region_each(frame.values) for frame in found], image, found[0].affine)
+        return with_meta(as_array(result)[None], result)

@@ -1,0 +1,1 @@
+"""Simulated echo with known truth. Whatever is trained or measured on it must be called simulated."""

@@ -1,0 +1,188 @@
+"""Autocontext (Keraudren et al., section 2) in 2D or 3D: each forest sees the image and what the one before found.
+
+Stages go from coarse to fine, and later ones look only round the structure.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import ndimage
+
+from mce_monai.compiled import thread_map
+from mce_monai.forest.features import MAX_REACH, TEST_KINDS, Features
+from mce_monai.imaging.intensity import to_bytes
+from mce_monai.volume.geodesic import geodesic_distance
+from mce_monai.volume.grid import Grid, Volume, resample, sizes_in_voxels
+
+_GEODESIC_SCALE_MM = 100.0
+
+Classifier = Callable[[np.ndarray], np.ndarray]
+"""From (C, ...) 8-bit channels to (classes, ...) probabilities."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One iteration's grid and tests. Sizes are in millimetres, so one recipe suits thick slices and thin."""
+
+    spacing_mm: Sequence[float]
+    tests: Mapping[str, float]
+    reach_mm: float = 30.0
+    image_patches_mm: Sequence[float] = (0, 10, 20)
+    context_patches_mm: Sequence[float] = (0, 15)
+    margin_mm: float | None = None
+    """Look only this far round what the stage before found; None looks at everything."""
+    certainty: float | None = None
+    band_margin: int = 0
+    near_bias: float = 0.0
+    thresholds: bool = True
+    geodesic_weight: float = 100.0
+    """Gamma in equation 1, for intensities from 0 to 1."""
+    centres_only: bool = False
+    """Pass on only the classes' centres in place of the earlier probabilities, as the paper's second iteration does."""
+    keep_slices: bool = False
+    """Leave the last axis as it is: interpolating between thick slices only blurs them."""
+    balanced: bool = True
+    """Train on as many voxels of each class, favouring misclassified ones, and not on an even sample."""
+
+    def uses(self, group: str) -> bool:
+        return any(weight > 0 and group in TEST_KINDS.get(kind, ()) for kind, weight in self.tests.items())
+
+    def features(self, classes: int, *, first: bool) -> Features:
+        earlier = [] if first else ["context", *["geodesic"] * self.uses("geodesic")]
+        patches = {
+            "image": self.image_patches_mm,
+            "context": self.context_patches_mm,
+            "geodesic": self.context_patches_mm[:1],
+        }
+        return Features(
+            channels=["image", *(group for group in earlier for _ in range(classes - 1))],
+            box_sizes={
+                group: [sizes_in_voxels(mm, self.spacing_mm) for mm in sizes] for group, sizes in patches.items()
+            },
+            reach=[min(round(self.reach_mm / step), MAX_REACH) for step in self.spacing_mm],
+            tests=dict(self.tests),
+            near_bias=self.near_bias,
+            thresholds=self.thresholds,
+            certainty=self.certainty,
+            band_margin=self.band_margin,
+        )
+
+    def grid(self, image: Grid, earlier: Sequence[Volume], outputs: int) -> Grid:
+        """One grid for all frames. The first `outputs` classes of the `earlier` probabilities decide where it lies."""
+        whole = image.with_spacing(
+            [*self.spacing_mm[:-1], (image.spacing if self.keep_slices else self.spacing_mm)[-1]]
+        )
+        if self.margin_mm is None or not earlier:
+            return whole
+        found = np.any([main_region(maps) for frame in earlier for maps in frame.values[1 : 1 + outputs]], axis=0)
+        return whole.around(found, earlier[0].grid, self.margin_mm)
+
+    def channels(self, image: Volume, earlier: Volume | None, grid: Grid) -> np.ndarray:
+        """The forest's 8-bit input on `grid`: the image, the earlier probabilities, and closeness to each class's centre."""
+        picture = resample(image, grid)
+        # Scaled by what lies near, so that a bright structure far away does not set the contrast.
+        levels = np.cumsum(np.bincount(picture.ravel(), minlength=256)[1:])
+        picture = to_bytes(np.arange(256) * 230 / (1 + np.searchsorted(levels, 0.99 * levels[-1])))[picture]
+        if earlier is None:
+            return picture
+        to_grid = np.linalg.inv(grid.affine) @ earlier.affine
+
+        def seed_of(probability: np.ndarray) -> np.ndarray:
+            seed = np.zeros(grid.shape, bool)
+            centre = np.round((to_grid @ np.append(class_centre(probability), 1))[:-1], 3)
+            seed[tuple(np.clip(np.round(centre).astype(int), 0, np.array(grid.shape) - 1))] = True
+            return seed
+
+        def closeness(seed: np.ndarray) -> np.ndarray:
+            distance = geodesic_distance(
+                picture[0], seed, spacing_mm=grid.spacing.tolist(), weight=self.geodesic_weight / 255
+            )
+            return to_bytes(255 * np.exp(-distance / _GEODESIC_SCALE_MM))[None]
+
+        seeds = [seed_of(maps) for maps in earlier.values[1:]] if self.uses("geodesic") or self.centres_only else []
+        if self.centres_only:
+            context = np.stack([ndimage.maximum_filter(seed, 5) for seed in seeds]) * np.uint8(255)
+        else:
+            context = np.concatenate(
+                thread_map(
+                    lambda maps: resample(Volume(to_bytes(255 * maps[None]), earlier.affine), grid), earlier.values[1:]
+                )
+            )
+        return np.concatenate([picture, context, *thread_map(closeness, seeds if self.uses("geodesic") else [])])
+
+
+def main_region(probability: np.ndarray) -> np.ndarray:
+    """The connected region above 0.5 with the most probability in it; for a faint map, above 0.8 of its peak."""
+    above = probability > min(0.5, 0.8 * probability.max())
+    parts, count = ndimage.label(above)
+    return above if count <= 1 else parts == np.bincount(parts[above], probability[above]).argmax()
+
+
+def class_centre(probability: np.ndarray) -> np.ndarray:
+    """The weighted centroid of the main region, in voxels; the middle of an empty map."""
+    region = main_region(probability)
+    if not region.any():
+        return (np.array(probability.shape) - 1) / 2
+    return np.average(np.argwhere(region), axis=0, weights=probability[region])
+
+
+def run_stages(
+    frames: Sequence[Volume],
+    stages: Sequence[Stage],
+    classifiers: Sequence[Classifier],
+    *,
+    outputs: int = 1,
+    temporal: bool = True,
+) -> list[Volume]:
+    """Each frame's class probabilities after the last stage, on one grid.
+
+    With `temporal`, the context that a frame gets is the median of its own and its two neighbours', so one frame
+    cannot wander off to another chamber; the last stage still sees only the frame's own image.
+    """
+    found: list[Volume] = []
+    for stage, classify in zip(stages, classifiers, strict=True):
+        if temporal and len(found) > 2:
+            threes = (found[min(max(index, 1), len(found) - 2) - 1 :][:3] for index in range(len(found)))
+            medians = [Volume(np.median([v.values for v in three], axis=0), three[0].affine) for three in threes]
+            found = [found[0], *medians[1:-1], found[-1]] if stage is stages[-1] else medians
+        grid = stage.grid(frames[0].grid, found, outputs)
+        jobs = zip(frames, found or [None] * len(frames), strict=True)
+        found = thread_map(partial(_run_stage, stage, classify, grid), jobs)
+    return found
+
+
+def _run_stage(stage: Stage, classify: Classifier, grid: Grid, job: tuple[Volume, Volume | None]) -> Volume:
+    return Volume(classify(stage.channels(*job, grid)), grid.affine)
+
+
+def one_region_each(probabilities: np.ndarray) -> np.ndarray:
+    """(classes, ...) probabilities in which each class but the background keeps only its main region above 0.5."""
+    kept = probabilities.copy()
+    for maps in kept[1:]:
+        if (above := maps > 0.5).any():
+            stray = above & ~main_region(maps)
+            kept[0][stray] += maps[stray]
+            maps[stray] = 0
+    return kept
+
+
+def choose_samples(
+    label: np.ndarray, band: np.ndarray, correct: np.ndarray | None, random: np.random.Generator, *,
+    per_class: int, classes: int, balanced: bool, keep_correct: float,
+) -> np.ndarray:  # fmt: skip
+    """A mask of training voxels in `band`.
+
+    If `balanced`, only the share `keep_correct` of the voxels that the stage before got right stay in the draw, and
+    each class gives up to `per_class`. Otherwise as many in all are drawn evenly, which keeps probabilities unbiased.
+    """
+    if balanced and correct is not None:
+        band = band & (~correct | (random.random(band.shape, np.float32) < keep_correct))
+    pools = (
+        [np.flatnonzero(band & (label == value)) for value in range(classes)] if balanced else [np.flatnonzero(band)]
+    )
+    chosen = np.zeros(label.size, bool)
+    for pool in pools:
+        chosen[random.choice(pool, min(len(pool), per_class * classes // len(pools)), replace=False)] = True
+    return chosen.reshape(label.shape)

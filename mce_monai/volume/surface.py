@@ -1,0 +1,30 @@
+"""A closed surface from a probability map (Keraudren et al., section 3)."""
+
+import numpy as np
+from scipy import ndimage
+from skimage.measure import marching_cubes
+
+from mce_monai.volume.grid import Volume, resample
+
+_MAX_VOXELS = 60_000_000  # an organ far larger than a ventricle gets a coarser surface
+
+
+def extract_surface(
+    probability: Volume, *, spacing_mm: float = 0.5, sigma_mm: float = 0.5
+) -> tuple[np.ndarray, np.ndarray]:
+    """World vertices and outward triangles of the 0.5 level of a one-channel map, upsampled and smoothed."""
+    inside = probability.values[0] > 0.5
+    part = probability.grid.around(inside, probability.grid, 3.0)
+    spacing_mm = max(spacing_mm, (np.prod(part.shape * part.spacing) / _MAX_VOXELS) ** (1 / 3))
+    fine = part.with_spacing([spacing_mm] * 3)
+    smooth = ndimage.gaussian_filter(resample(probability, fine)[0], sigma_mm / spacing_mm, truncate=2.5)
+    # Zeros all round close the surface where the volume cuts the ventricle off.
+    vertices, faces, _, _ = marching_cubes(np.pad(smooth, 1), 0.5001)
+    vertices = (vertices - 1) @ fine.affine[:3, :3].T + fine.affine[:3, 3]
+    return vertices, faces if enclosed_volume(vertices, faces) > 0 else faces[:, ::-1]
+
+
+def enclosed_volume(vertices: np.ndarray, faces: np.ndarray) -> float:
+    """Of a closed surface; negative if its triangles face inwards."""
+    a, b, c = vertices[faces.T]
+    return float(np.sum(a * np.cross(b, c)) / 6)
