@@ -75,7 +75,10 @@ def _running_workflow() -> ConfigWorkflow:
 
 
 def _check_keys(content: dict[str, Any], config: Path, extends: str | None) -> None:
-    """A key must belong to the config or be referred to. An overlay may also hold keys for the bundle's other configs."""
+    """A key must belong to the config or be referred to.
+
+    An overlay may also hold keys for the bundle's other configs.
+    """
     keys = {path.name: set(ConfigParser.load_config_file(path)) for path in config.parent.glob("*.json")}
     del keys["metadata.json"]
     used = (

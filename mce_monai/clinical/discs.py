@@ -34,7 +34,9 @@ def discs_of(landmarks: np.ndarray) -> Discs:
 
 
 def disc_volume(first: Discs, second: Discs | None = None) -> float:
-    """In thousands of cubic units, so mL from mm: round discs from one view, elliptic ones with the longer axis from two."""
+    """In thousands of cubic units, so mL from mm: round discs from one view, elliptic ones with the longer axis
+    from two.
+    """
     second = second or first
     return float(np.pi / 4 * np.mean(first.diameters * second.diameters) * max(first.length, second.length) / 1000)
 

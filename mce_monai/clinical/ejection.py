@@ -12,5 +12,8 @@ def ejection_indices(edv_ml: float, esv_ml: float) -> dict[str, float]:
 
 
 def smooth_curve(volumes: np.ndarray) -> np.ndarray:
-    """A parabola through each five frames. The extremes of a noisy curve overstate its swing; a mean would flatten it."""
+    """A parabola through each five frames.
+
+    The extremes of a noisy curve overstate its swing; a mean would flatten it.
+    """
     return savgol_filter(volumes, 5, 2) if len(volumes) >= _FRAMES_TO_SMOOTH else volumes

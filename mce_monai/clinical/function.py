@@ -36,7 +36,11 @@ def measure_function(
     findings = Findings()
     if in_mm:
         thickness = np.array([wall_thickness(frame) for frame in landmarks])
-        columns = {"volume_ml": volumes, "long_axis_mm": [d.length for d in discs], "wall_thickness_mm": thickness}
+        columns = {
+            "volume_ml": volumes,
+            "long_axis_mm": np.array([d.length for d in discs]),
+            "wall_thickness_mm": thickness,
+        }
         findings.tables["frames"] = columns
         if len(landmarks) == 1:
             findings.measures = {name: values[0] for name, values in columns.items()}

@@ -11,8 +11,9 @@ from mce_monai.clinical.beats import end_systoles, is_triggered
 from mce_monai.clinical.findings import Findings, columns_of
 from mce_monai.clinical.flash import replenishments
 from mce_monai.clinical.replenishment import Refill, fit_refill
-from mce_monai.clinical.segments import SEGMENT_NAMES, TERRITORIES, Levels, mean_power, sample_levels
+from mce_monai.clinical.segments import SEGMENT_NAMES, TERRITORIES, Levels, clear_blood, mean_power, sample_levels
 from mce_monai.errors import InputError
+from mce_monai.shape.landmarks import ENDO_APEX, base_of
 
 MIN_BEATS = 6
 TISSUE_G_PER_ML = 1.05
@@ -86,12 +87,13 @@ def measure_perfusion(
         return finish("too_few_beats")
 
     def pooled(group: Sequence[int]) -> Levels:
-        wall, cavity, coverage = zip(
+        wall, cavity, coverage, places = zip(
             *(sample_levels(frames[f], landmarks[f], sector, aspect) for f in group), strict=True
         )
-        return Levels(np.sum(wall, axis=0), np.sum(cavity, axis=0), np.mean(coverage, axis=0))
+        return Levels(np.sum(wall, axis=0), np.sum(cavity, axis=0), np.mean(coverage, axis=0), np.mean(places, axis=0))
 
     levels = Levels(*map(np.array, zip(*map(pooled, groups), strict=True)))
+    levels = levels._replace(cavity=clear_blood(levels.cavity, protocol.power_of_level))
     # A triggered clip's next frame comes a beat after the flash, when the refill is well under way.
     zero = min(times_s[refill.start], times_s[max(refill.start - 1, 0)] + _LONGEST_FLASH_GAP_S)
     times = np.array([times_s[group].mean() for group in groups]) - zero
@@ -107,13 +109,15 @@ def measure_perfusion(
             "the tint is not a known map, so grey levels are estimated and there is no absolute flow"
         )
 
+    length = np.median(np.linalg.norm((landmarks[:, ENDO_APEX] - base_of(landmarks)) * [1, aspect], axis=1))
     for part, row in enumerate(rows):
         row["coverage"] = levels.coverage[:, part].mean()
         if row["coverage"] < 0.5 or not np.isfinite(wall[:, part]).all():
             row["status"] = "outside_sector"
             continue
         weights = levels.wall[:, part].sum(axis=1)
-        fit = fit_refill(times, wall[:, part], weights)
+        places = levels.places[:, part] / length
+        fit = fit_refill(times, wall[:, part], weights, places)
         row["status"] = "shadowed" if shadowed[part] else _status(fit, times, wall[:, part] / blood[part])
         if row["status"] == "ok":
             row |= _values(fit, np.nan if saturated[part] else blood[part], absolute and protocol.curve_is_known)
@@ -123,7 +127,7 @@ def measure_perfusion(
             )
             for change in (-10, 10) if protocol.dynamic_range_db else ():
                 curve = protocol.power_of_level ** (1 + change / (protocol.dynamic_range_db or 1))
-                other = fit_refill(times, mean_power(levels.wall[:, part], curve), weights)
+                other = fit_refill(times, mean_power(levels.wall[:, part], curve), weights, places)
                 name = "10_db_less" if change < 0 else "10_db_more"
                 row[f"beta_per_s_{name}"] = other.beta_per_s
                 volume = other.plateau / mean_power(levels.cavity[late, part].sum(axis=0), curve)
@@ -190,7 +194,7 @@ def _is_steady(times: np.ndarray, blood: np.ndarray, findings: Findings) -> bool
     findings.measures["cavity_drift_percent"] = 100 * change
     if abs(change) > _DRIFT:
         findings.reasons.append(
-            f"the cavity's power changes by {change:+.0%}, as after a bolus: beta is biased, and there is no absolute flow"
+            f"the cavity's power changes by {change:+.0%}, as after a bolus: beta is biased, and flow withheld"
         )
     return abs(change) <= _DRIFT
 

@@ -26,7 +26,7 @@ TERRITORIES = {
 
 _RUNGS = 280
 _WALL_DEPTHS = np.linspace(0.3, 0.75, 10)[:, None, None]  # clear of the cavity's spill and of the pericardium
-_CAVITY_DEPTHS = np.linspace(0.3, 0.7, 6)[:, None, None]  # of the way from the wall to the long axis
+_CAVITY_DEPTHS = np.linspace(0.25, 0.95, 8)[:, None, None]  # of the way from the wall to the long axis
 
 
 def segments_in(view: str | None, *, mirrored: bool = False) -> tuple[int, ...]:
@@ -42,16 +42,22 @@ def parted_rungs(landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 class Levels(NamedTuple):
-    """How many sampled pixels have each grey level, as (..., 7, 256) counts, so that any grey curve can be applied."""
+    """How many sampled pixels have each grey level, so that any grey curve can be applied afterwards."""
 
     wall: np.ndarray
+    """(..., 7, 256)"""
     cavity: np.ndarray
+    """(..., 8, 7, 256), for lanes from near the wall to near the long axis."""
     coverage: np.ndarray
     """(..., 7): the share of each part's samples that lie in the sector."""
+    places: np.ndarray
+    """(..., 7, 2): the middle of each part, in pixel widths."""
 
 
 def sample_levels(frame: np.ndarray, landmarks_px: np.ndarray, sector: np.ndarray, aspect: float) -> Levels:
-    """The original pixels of an (H, W) frame in each part of the wall, and in the cavity beside it, within the `sector` mask."""
+    """The original pixels of an (H, W) frame in each part of the wall, and in the cavity beside it, within the
+    `sector` mask.
+    """
     stretch = np.array([1.0, aspect])
     landmarks = landmarks_px * stretch
     inner, outer, parts = parted_rungs(landmarks)
@@ -62,12 +68,19 @@ def sample_levels(frame: np.ndarray, landmarks_px: np.ndarray, sector: np.ndarra
         x, y = np.moveaxis(np.rint(points / stretch).astype(int), -1, 0)
         seen = (x >= 0) & (x < frame.shape[1]) & (y >= 0) & (y < frame.shape[0])
         seen[seen] = sector[y[seen], x[seen]]
-        bins = 256 * np.broadcast_to(parts, x.shape)[seen] + frame[y[seen], x[seen]]
-        return np.bincount(bins, minlength=256 * PART_COUNT).reshape(PART_COUNT, 256)
+        bins = 256 * (PART_COUNT * np.arange(len(points))[:, None] + parts)[seen] + frame[y[seen], x[seen]]
+        return np.bincount(bins, minlength=len(points) * PART_COUNT * 256).reshape(-1, PART_COUNT, 256)
 
-    wall = counts(inner + _WALL_DEPTHS * (outer - inner))
+    wall = counts(inner + _WALL_DEPTHS * (outer - inner)).sum(axis=0)
     possible = np.maximum(np.bincount(parts, minlength=PART_COUNT) * len(_WALL_DEPTHS), 1)
-    return Levels(wall, counts(inner + _CAVITY_DEPTHS * (on_axis - inner)), wall.sum(axis=1) / possible)
+    places = np.eye(PART_COUNT)[:, parts] @ (inner + outer) / 2 * (len(_WALL_DEPTHS) / possible)[:, None]
+    return Levels(wall, counts(inner + _CAVITY_DEPTHS * (on_axis - inner)), wall.sum(axis=1) / possible, places)
+
+
+def clear_blood(cavity: np.ndarray, power_of_level: np.ndarray) -> np.ndarray:
+    """(N, 7, 256) counts from each part's three brightest lanes: a papillary muscle would darken the reference."""
+    ranks = np.argsort(-np.nan_to_num(mean_power(cavity.sum(axis=0), power_of_level)), axis=0)[:3]
+    return np.take_along_axis(cavity, ranks[None, :, :, None], axis=1).sum(axis=1)
 
 
 def mean_power(counts: np.ndarray, power_of_level: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ MAX_TABLE_BYTES = 20_000_000
 
 
 def read_table(path: Path, required: Sequence[str]) -> list[tuple[int, dict[str, str]]]:
-    """The line number and the filled cells of each row below the header, which is the first line with the `required` columns.
+    """Each row's line number and filled cells. The header is the first line that has the `required` columns.
 
     Commas, semicolons or tabs may separate the cells. Column names become lower case with underscores.
     """

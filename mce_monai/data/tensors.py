@@ -57,7 +57,6 @@ def tensor_from_clip(clip: Clip, source: str = "") -> MetaTensor:
         "affine": torch.tensor(np.diag([-width, -height, 1.0, 1.0]) if clip.affine is None else clip.affine),
         "filename_or_obj": source,
         "spatial_shape": np.array(array.shape[1:3]),
-        "original_channel_dim": float("nan"),
         "spacing_mm": np.array(clip.spacing_mm or (np.nan, np.nan)),
         "pixel_aspect": clip.aspect,
         "frame_times_s": np.full(count, np.nan) if clip.times_s is None else clip.times_s,
@@ -108,6 +107,8 @@ def volumes_of(image: NdarrayOrTensor, spatial_dims: int = 3) -> list[Volume]:
 
 
 def volume_like(frames: Sequence[np.ndarray], like: NdarrayOrTensor, affine: np.ndarray | None = None) -> MetaTensor:
-    """(C, ...) frames as one volume or as a sequence, whichever `like` is, with its metadata and perhaps a new affine."""
+    """(C, ...) frames as one volume or as a sequence, whichever `like` is, with its metadata and perhaps a new
+    affine.
+    """
     array = frames[0] if like.ndim == frames[0].ndim else np.moveaxis(np.asarray(frames), 0, -1)
     return with_meta(array, like, **({} if affine is None else {"affine": torch.tensor(to_affine_nd(3, affine))}))

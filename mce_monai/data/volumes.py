@@ -21,7 +21,7 @@ def read_volume(path: Path) -> GridFile:
         if not path.name.lower().endswith(GRID_SUFFIXES):
             if is_dicom(path):
                 raise InputError(
-                    "3D echo in DICOM is stored in each vendor's private format; export a Cartesian volume as NIfTI, MetaImage or NRRD"
+                    "3D echo in DICOM is in its vendor's private format; export a Cartesian volume as NIfTI"
                 )
             raise InputError("not a NIfTI, MetaImage or NRRD file")
         grid = read_grid(path, _check_shape)

@@ -26,6 +26,9 @@ from mce_monai.volume.grid import Volume, resample
 from mce_monai.volume.intensity import shell_contrast
 
 
+_LOST = 0.3  # a Dice below which a stage has found something else
+
+
 class _Shelf:
     """Volumes on disk, so that memory does not grow with their number."""
 
@@ -46,7 +49,8 @@ class _Shelf:
 
 
 class AutocontextTrainer(Trainer):
-    """Trains one stage an epoch. After each, `state.metrics` holds its Dice and each kind of test's importance.
+    """Trains one stage an epoch. After each, `state.metrics` holds its Dice, the share of volumes in which it
+    `lost` the structure, and each kind of test's importance.
 
     Patients are dealt into `folds`, and each tree is grown without one of them. A volume's context for the next stage,
     and the Dice, come from the trees that never saw it, so later stages meet context as wrong as on new data.
@@ -125,11 +129,21 @@ class AutocontextTrainer(Trainer):
         assert isinstance(forest, RandomForest)
         if batchdata == "grow":
             shapes = thread_map(lambda volume: self._shelve_channels(index, volume), range(len(self.fold_of)))
-            forest.set_trees(self._grow(index, forest, np.max(shapes, axis=0).tolist()))
+            useful = np.arange(len(shapes))
+            if index > 0 and self.network.stages[index].margin_mm is not None and (self.dice >= _LOST).any():
+                # Round the wrong chamber there is nothing to learn but that one volume's looks, which trees then fear.
+                useful = useful[self.dice >= _LOST]
+            forest.set_trees(self._grow(index, forest, useful, np.array(shapes)[useful].max(axis=0).tolist()))
             return {}
-        dice = float(np.mean(thread_map(lambda volume: self._predict(forest, volume), range(len(self.fold_of)))))
+        self.dice = np.array(thread_map(lambda volume: self._predict(index, forest, volume), range(len(self.fold_of))))
+        dice = float(self.dice.mean())
         importance = {f"importance/{kind}": share for kind, share in forest.trees.importance().items()}
-        self.state.metrics = {"dice": dice, "nodes": len(forest.trees.branches), **importance}
+        self.state.metrics = {
+            "dice": dice,
+            "lost": float(np.mean(self.dice < _LOST)),
+            "nodes": len(forest.trees.branches),
+            **importance,
+        }
         return {"dice": dice}
 
     def _shelve_channels(self, index: int, volume: int) -> tuple[int, ...]:
@@ -142,11 +156,11 @@ class AutocontextTrainer(Trainer):
         self.shelf["channels", volume] = Volume(stage.channels(image, earlier, grid), grid.affine)
         return grid.shape
 
-    def _grow(self, index: int, forest: RandomForest, shape: list[int]) -> Trees:
-        count, features = len(self.fold_of), forest.features
+    def _grow(self, index: int, forest: RandomForest, useful: np.ndarray, shape: list[int]) -> Trees:
+        count, features = len(useful), forest.features
         room = min(count, max(2, int(self.memory_gb * 1e9 / TrainingSet.bytes_per_image(features, shape))))
         rounds = min(-(-count // room), self.trees)
-        order = np.random.default_rng([self.seed, index]).permutation(count)
+        order = np.random.default_rng([self.seed, index]).permutation(useful)
         training_set, grown = TrainingSet(features, forest.classes, shape, room), []
 
         def put(job: tuple[int, int]) -> None:
@@ -154,10 +168,16 @@ class AutocontextTrainer(Trainer):
             channels = self.shelf["channels", volume]
             label = resample(self.shelf["label", volume], channels.grid, nearest=True)[0]
             correct = features.context(channels.values).argmax(axis=0) == label if index > 0 else None
-            random, balanced = np.random.default_rng([self.seed, index, volume]), self.network.stages[index].balanced
+            random, stage = np.random.default_rng([self.seed, index, volume]), self.network.stages[index]
             chosen = choose_samples(
-                label, features.band(channels.values), correct, random, balanced=balanced, **self.sampling
-            )  # type: ignore[arg-type]
+                label,
+                features.band(channels.values),
+                correct,
+                random,
+                balanced=stage.balanced,
+                background=stage.background_samples,
+                **self.sampling,
+            )
             training_set.put(slot, channels.values, label, chosen)
 
         def grow(job: tuple[int, np.ndarray]) -> Trees:
@@ -173,17 +193,14 @@ class AutocontextTrainer(Trainer):
             grown += thread_map(grow, [(tree, volumes) for tree in trees.tolist()])
         return Trees.join(grown)
 
-    def _predict(self, forest: RandomForest, volume: int) -> float:
+    def _predict(self, index: int, forest: RandomForest, volume: int) -> float:
         """Shelve a volume's out-of-fold probabilities, and return the first class's Dice on the label's own grid."""
         channels, label = self.shelf["channels", volume], self.shelf["label", volume]
         found = forest.predict(channels.values[None], range(self.fold_of[volume], self.trees, self.fold_count))[0]
+        found = self.network.stages[index].smoothed(found, channels.grid)
         self.shelf["found", volume] = Volume(to_bytes(255 * found), channels.affine)
         region = main_region(found[1])
         part = label.grid.around(region, channels.grid, 0.0)
         predicted = resample(Volume((found[1] * ((found[1] <= 0.5) | region))[None], channels.affine), part)[0] > 0.5
         truth = label.values[0] == 1
-        return (
-            2
-            * np.count_nonzero(predicted & truth[label.grid.window(part)])
-            / max(np.count_nonzero(predicted) + np.count_nonzero(truth), 1)
-        )
+        return 2 * int(np.sum(predicted & truth[label.grid.window(part)])) / max(int(predicted.sum() + truth.sum()), 1)

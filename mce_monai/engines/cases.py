@@ -53,7 +53,7 @@ class CaseEvaluator(Evaluator):
         case = {**case, "pred": with_meta(as_array(batch)[0], batch)}
         return case if self.postprocessing is None else self.postprocessing(case)
 
-    def _iteration(self, engine: Any, batchdata: Any) -> list[dict[str, Any]]:
+    def _iteration(self, engine: Any, batchdata: Any) -> Any:
         self.state.output = None  # frees the last clip before the next is read
         try:
             self.state.output = [self.process(self.dataset[batchdata])]

@@ -21,10 +21,14 @@ TEST_KINDS: dict[str, tuple[str, str | None]] = {
     "geodesic_mean": ("geodesic", None),
     "geodesic_difference": ("geodesic", "geodesic"),
     "context_geodesic": ("context", "geodesic"),
+    "ellipsoid": ("ellipsoid", None),
 }
-"""For each kind of test, the groups of maps that its two patches come from. None: it has one patch."""
+"""For each kind of test, the groups of maps that its two patches come from. None: it has one patch.
 
-CHANNEL_GROUPS = ("image", "context", "geodesic")
+Model files keep gains in this order, so a new kind goes at the end.
+"""
+
+CHANNEL_GROUPS = ("image", "context", "geodesic", "ellipsoid")
 
 
 @dataclass(frozen=True)

@@ -96,14 +96,16 @@ def _response(stacks: np.ndarray, address: int, pixel: int, first: int, second: 
     """A test's left-hand side. Shared maps are read at the bare `pixel`, own maps at the sample's `address`."""
     a = stacks[np.uint64(first + (address if first >= own_start else pixel))]
     b = stacks[np.uint64(second + address if second >= own_start else 0)]
-    return np.int16(a) - np.int16(b)
+    return int(np.int16(a) - np.int16(b))
 
 
 @kernel
 def _best_split(
     values: np.ndarray, labels: np.ndarray, classes: int, x_log_x: np.ndarray, histograms: np.ndarray
 ) -> tuple[int, int, float]:
-    """The column of (samples, tests) `values` and its threshold with the most information gain, and the gain a sample."""
+    """The column of (samples, tests) `values` and its threshold with the most information gain, and the gain a
+    sample.
+    """
     count, tests = values.shape
     bins = _BINS if count >= 200 else _BINS // 2 if count >= 60 else _BINS // 4
     low, high = values[0].copy(), values[0].copy()

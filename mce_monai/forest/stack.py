@@ -53,7 +53,8 @@ def strides_of(features: Features, shape: Sequence[int]) -> np.ndarray:
 def addresses_of(features: Features, shape: Sequence[int], pixels: tuple[np.ndarray, ...]) -> np.ndarray:
     """Where the `pixels` (an index array per axis) of an image lie in a flattened map for images of `shape`."""
     steps = strides_of(features, shape)[1:]
-    return sum((index + reach) * step for index, reach, step in zip(pixels, features.reach, steps, strict=True))
+    first = np.array(steps @ features.reach)
+    return sum((index * step for index, step in zip(pixels, steps, strict=True)), first)
 
 
 @kernel

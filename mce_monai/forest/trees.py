@@ -42,14 +42,17 @@ class Trees(NamedTuple):
     def importance(self) -> dict[str, float]:
         """Each kind of test's share of the forest's information gain."""
         totals = self.gains.sum(axis=0, dtype=np.float64)
-        return {kind: float(gain / totals.sum()) for kind, gain in zip(TEST_KINDS, totals, strict=True) if gain > 0}
+        return {kind: float(gain / totals.sum()) for kind, gain in zip(TEST_KINDS, totals, strict=False) if gain > 0}
 
     def validate(self, features: Features, classes: int) -> None:
         """Refuse trees that could lead a kernel out of its arrays or round in a circle; kernels check no index."""
         count = self.branches.size
         for name, array, model in zip(self._fields, self, self.empty(features.ndim, classes), strict=True):
             rows = self.roots.size if name in ("roots", "gains") else count
-            if array.dtype != model.dtype or array.shape != (rows, *model.shape[1:]):
+            if array.dtype != model.dtype or array.shape != (
+                rows,
+                *(array.shape[-1:] if name == "gains" else model.shape[1:]),
+            ):
                 raise InputError(f"the forest is damaged: {name} has the wrong shape or type")
         splits = np.flatnonzero(self.branches)
         sound = (

@@ -56,7 +56,9 @@ class SliceWriter(CaseWriter):
 
 
 class PairedIndices(CaseWriter):
-    """Adds EDV, ESV, stroke volume and EF to the later of two cases that share a `pair` and have the phases ED and ES."""
+    """Adds EDV, ESV, stroke volume and EF to the later of two cases that share a `pair` and have the phases ED and
+    ES.
+    """
 
     def __init__(self) -> None:
         self.seen: dict[Any, dict[str, tuple[str, Findings]]] = {}

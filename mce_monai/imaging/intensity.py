@@ -24,7 +24,10 @@ def to_grey_levels(values: np.ndarray) -> np.ndarray:
 
 
 def equalize(frames: np.ndarray) -> np.ndarray:
-    """Equalise each of (T, ...) 8-bit frames. Zero stands for "outside the sector": it is not counted and stays zero."""
+    """Equalise each of (T, ...) 8-bit frames.
+
+    Zero stands for "outside the sector": it is not counted and stays zero.
+    """
     if frames.dtype != np.uint8:
         raise TypeError(f"equalisation takes 8-bit frames, not {frames.dtype}")
     return _equalize(np.ascontiguousarray(frames).reshape(len(frames), -1)).reshape(frames.shape)

@@ -37,7 +37,9 @@ def tint_colours(name: str) -> np.ndarray:
 
 class Tint(NamedTuple):
     name: str
-    """`none`, `palette`, a named map, `estimated` from the picture's own colours, or `mixed` for colours off any map."""
+    """`none`, `palette`, a named map, `estimated` from the picture's own colours, or `mixed` for colours off any
+    map.
+    """
     levels: np.ndarray | None = None
     """The grey level for each `channel_mean`, where the two differ."""
 
@@ -56,9 +58,11 @@ def find_tint(picture: np.ndarray, name: str | None = None) -> Tint:
         return Tint(name, _inverse(tint_colours(name)))
     height, width = picture.shape[:2]
     colours = picture[height // 6 : -height // 6 : 2, width // 5 : -width // 5 : 2].reshape(-1, 3)
-    colours = colours[colours.max(axis=1) > 40]
+    if (lit := colours.max(axis=1) > 40).mean() < 0.02:
+        return Tint("none")
+    colours = colours[lit]
     spread = np.ptp(colours, axis=1)
-    if len(colours) == 0 or np.mean(spread > _COLOURED) < 0.4:
+    if np.mean(spread > _COLOURED) < 0.4:
         return Tint(MIXED if np.sum(spread > 5 * _COLOURED) > 0.06 * len(colours) else "none")
     means = channel_mean(colours)
 
@@ -68,13 +72,8 @@ def find_tint(picture: np.ndarray, name: str | None = None) -> Tint:
     named = {tint: tint_colours(tint) for tint in KNOWN_TINTS}
     best = min(named, key=lambda tint: misfit(named[tint][_inverse(named[tint])]))
     seen = np.unique(means)
-    own = np.stack(
-        [
-            np.interp(_LEVELS, [0, *seen, 255.01], [0, *ndimage.median(channel, means, seen), 255])
-            for channel in colours.T
-        ],
-        axis=1,
-    )
+    typical = np.array([[0] * 3, *(np.median(colours[means == mean], axis=0) for mean in seen), [255] * 3])
+    own = np.stack([np.interp(_LEVELS, [0, *seen, 255.01], channel) for channel in typical.T], axis=1)
     if misfit(named[best][_inverse(named[best])]) < min(_MATCH, misfit(own) + 2.5):
         return Tint(best, _inverse(named[best]))
     if misfit(own) > 2 * _MATCH:

@@ -12,7 +12,7 @@ from mce_monai.volume.autocontext import one_region_each, run_stages
 
 
 class AutocontextInferer(Inferer):
-    """Applies an `AutocontextModel` to one 8-bit picture or volume, (1, 1, X, Y[, Z]), with or without a last axis of time.
+    """Runs an `AutocontextModel` on one 8-bit picture or volume, (1, 1, X, Y[, Z]), which may have a last axis of time.
 
     The probabilities cover only the last stage's grid, round the structure; their affine says where that is. Each
     class has one connected region.

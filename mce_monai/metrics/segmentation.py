@@ -81,7 +81,10 @@ class RegionSize(LabelMetric):
 
 
 def border_distances(first: np.ndarray, second: np.ndarray, spacing_mm: np.ndarray) -> list[np.ndarray]:
-    """From each border pixel of one mask to the other's border, both ways. If only one is empty, the picture's diagonal."""
+    """From each border pixel of one mask to the other's border, both ways.
+
+    If only one is empty, the picture's diagonal.
+    """
     if not np.isfinite(spacing_mm).all():
         return [np.array([np.nan])]
     if not (first.any() and second.any()):

@@ -66,10 +66,19 @@ def case_page(
                 "wall": wall_shapes(segments, player["points"][frame["number"]] + 0.5, scale),
                 "bullseye": bullseye(segments, scale),
             }
-    return _templates().get_template("case.html").render(
-        title=name, result=result, player=player, curve=size_curve(findings), perfusion=perfusion,
-        beats=rows_of(findings.tables.get("beats", {})), settings={**settings, **findings.details.get("perfusion_settings", {})},
-    )  # fmt: skip
+    return (
+        _templates()
+        .get_template("case.html")
+        .render(
+            title=name,
+            result=result,
+            player=player,
+            curve=size_curve(findings),
+            perfusion=perfusion,
+            beats=rows_of(findings.tables.get("beats", {})),
+            settings={**settings, **findings.details.get("perfusion_settings", {})},
+        )
+    )
 
 
 def study_page(visits: Sequence[Mapping[str, Any]]) -> str:

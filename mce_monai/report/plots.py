@@ -63,7 +63,7 @@ def refill_plots(segments: Sequence[Mapping[str, Any]], points: Sequence[Mapping
     """Each segment's points and fit, on common axes."""
     figure = _figure(11, 5)
     grid = figure.subplots(
-        2, 4, gridspec_kw={"left": 0.07, "right": 0.99, "top": 0.9, "bottom": 0.1, "hspace": 0.65, "wspace": 0.25}
+        2, 4, gridspec_kw={"left": 0.07, "right": 0.99, "top": 0.9, "bottom": 0.1, "hspace": 0.65, "wspace": 0.32}
     )
     grid.flat[-1].remove()
     top = 1.1 * np.nanmax([1e-9, *(point["wall_power"] for point in points)])

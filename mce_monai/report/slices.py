@@ -13,7 +13,9 @@ _SIDE = 360
 
 
 def three_planes(images: Sequence[Volume], masks: Sequence[Volume]) -> list[tuple[np.ndarray, list[Line]]]:
-    """For each 8-bit volume, its planes across x, y and z through the first mask's middle, side by side, and its mask's outlines."""
+    """For each 8-bit volume, its planes across x, y and z through the first mask's middle, side by side, and its
+    mask's outlines.
+    """
     grid, centre, frames = images[0].grid, None, []
     for image, mask in zip(images, masks, strict=True):
         inside = resample(mask, grid, nearest=True)[0] > 0

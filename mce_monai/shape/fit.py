@@ -63,7 +63,7 @@ class ShapeFitter:
     ) -> Fit:
         """Fit to (2, H, W) cavity and wall probabilities, or to (1, H, W) of the wall alone.
 
-        With `anchor` landmarks this is equation 4, whose beta is `temporal_weight`. A `first_step` of 0 searches nothing.
+        With `anchor` landmarks this is equation 4, whose beta is `temporal_weight`.
         """
         parameters = np.zeros(len(self.bounds)) if start is None else start.copy()
         anchor_weight = 0.0 if anchor is None else temporal_weight / self.mean.size

@@ -14,7 +14,9 @@ _USUAL_INTERVAL_S = 0.02
 
 
 def link_strengths(count: int, times_s: np.ndarray | None, skipped: np.ndarray | None = None) -> np.ndarray:
-    """How firmly each frame is tied to the next: less the further apart they are, and not at all if one is `skipped`."""
+    """How firmly each frame is tied to the next: less the further apart they are, and not at all if one is
+    `skipped`.
+    """
     links = np.ones(count - 1) if times_s is None else np.minimum(_USUAL_INTERVAL_S / np.diff(times_s), 1.0) ** 2
     return links if skipped is None else links * ~(skipped[:-1] | skipped[1:])
 

@@ -41,7 +41,7 @@ class Heart:
     def _own(self, points: np.ndarray) -> np.ndarray:
         """(3, N) points before the probe in the heart's axes, gently bent so that no chamber is an ellipsoid."""
         own = np.einsum("ji,jn->in", self.turn, points - self.apex[:, None])
-        return own + sum(np.float32(size)[:, None] * _wave(own, wave, shift) for wave, shift, size in self.bends)
+        return own + sum(size.astype(np.float32)[:, None] * _wave(own, wave, shift) for wave, shift, size in self.bends)
 
     def _ventricle(self, own: np.ndarray, phase: float) -> tuple[np.ndarray, float, float]:
         """The signed distance to the endocardium, not yet cut off at the base, and the cavity's length and radius."""
@@ -76,7 +76,7 @@ class Heart:
         blood = np.minimum(ventricles, np.maximum(np.minimum(np.minimum(left_atrium, right_atrium), aorta), -base))
         outer = np.minimum(np.maximum(inner - wall, base), blood - 4)
 
-        faint = soft_inside(1.1 - sum(_wave(own, wave, shift) for wave, shift in self.fades), 0.5)
+        faint = soft_inside(1.1 - np.sum([_wave(own, wave, shift) for wave, shift in self.fades], axis=0), 0.5)
         tissue = self.surroundings * (1 + 0.5 * _wave(own, self.fades[0][0][::-1] * 2, 0))
         tissue += (self.muscle - tissue) * soft_inside(outer) + 0.7 * soft_inside(np.abs(outer - 1.5) - 1.5)
         tissue += (1.3 * self.blood - tissue) * faint * 0.9

@@ -29,9 +29,9 @@ class VolumeScan:
         z = distance / np.sqrt(1 + np.tan(azimuth) ** 2 + np.tan(elevation) ** 2)
         self.beam_points = np.stack([z * np.tan(azimuth), z * np.tan(elevation), z]).reshape(3, -1)
 
-        x, y, z = (np.indices([size] * 3, np.float32) + 0.5) * np.float32(self.spacing_mm) - np.float32([80, 80, 0])[
-            :, None, None, None
-        ]
+        x, y, z = (np.indices([size] * 3, np.float32) + 0.5) * np.float32(self.spacing_mm) - np.array(
+            [80, 80, 0], np.float32
+        )[:, None, None, None]
         places = np.stack(
             [
                 (np.arctan(x / z) / half_angle + 1) / 2,

@@ -1,6 +1,7 @@
 """MONAI transforms. Each has an array form and a dictionary form whose name ends in `d`."""
 
 from mce_monai.transforms.augment import (
+    BoxTargets,
     BoxTargetsd,
     RandNoVentricle,
     RandNoVentricled,
@@ -65,6 +66,7 @@ __all__ = [
     "AssessFitd",
     "AssessVolume",
     "AssessVolumed",
+    "BoxTargets",
     "BoxTargetsd",
     "ChooseWeights",
     "ChooseWeightsd",

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from monai.config import NdarrayOrTensor
 from monai.data import MetaTensor
-from monai.transforms import MapTransform, RandomizableTransform
+from monai.transforms import RandomizableTransform, Transform
 
-from mce_monai.data.tensors import as_array, aspect_of, frames_of, image_like, sector_of, with_meta
+from mce_monai.data.tensors import as_array, aspect_of, frames_of, image_like, meta_of, sector_of, with_meta
 from mce_monai.imaging.scanner import add_screen_text, vary_scanner, without_ventricle
 from mce_monai.imaging.sector import outline_bounds
 from mce_monai.imaging.warp import affine, move_points, view_matrix, warp
 from mce_monai.shape.boxes import box_from_landmarks, perturb_box
 from mce_monai.shape.landmarks import MIRRORED, label_from_landmarks
-from mce_monai.transforms.base import Data, RandomDictionaryForm, RandomJointForm
+from mce_monai.transforms.base import Data, DictionaryForm, RandomDictionaryForm, RandomJointForm
 
 
 class RandView(RandomizableTransform):
@@ -138,17 +138,27 @@ class RandPerturbBoxd(RandomDictionaryForm):
     array_form = RandPerturbBox
 
 
-class BoxTargetsd(MapTransform):
-    """Turn a picture and its landmarks (the two `keys`) into a box network's input and targets, as plain tensors."""
+class BoxTargets(Transform):
+    """A box network's input, in picture order, and its targets, from a picture and its landmarks, as plain tensors."""
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
-        image, landmarks = (data[key] for key in self.keys)
+    def __call__(
+        self, image: NdarrayOrTensor, landmarks: NdarrayOrTensor
+    ) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         view, points = frames_of(image)[0], as_array(landmarks)[0]
-        present = image.meta.get("present", True)
+        present = meta_of(image).get("present", True)
         targets = {
             "landmarks": points.astype(np.float32),
             "box": box_from_landmarks(points).astype(np.float32),
             "label": label_from_landmarks(points, view.shape[1:])[None] * np.uint8(present),
             "present": np.array(present),
         }
-        return {"image": torch.tensor(view), "label": {name: torch.tensor(value) for name, value in targets.items()}}
+        return torch.tensor(view), {name: torch.tensor(value) for name, value in targets.items()}
+
+
+class BoxTargetsd(DictionaryForm):
+    """Dictionary form of `BoxTargets`. It returns only `image` and `label`, which is all that a batch needs."""
+
+    array_form = BoxTargets
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        return dict(zip(("image", "label"), self.transform(*(data[key] for key in self.keys)), strict=True))

@@ -15,7 +15,7 @@ from mce_monai.transforms.base import RandomDictionaryForm
 class RandContrast(RandomizableTransform):
     """Redraw an 8-bit B-mode picture as simulated contrast echo of the same anatomy, so that its landmarks still hold.
 
-    The picture lends its sector, clutter and neighbouring chambers. The view, speckle, shadows and grey curve are random.
+    The picture lends its sector, clutter and neighbouring chambers. The rest is drawn at random.
 
     Args:
         prob: how often the picture is redrawn.

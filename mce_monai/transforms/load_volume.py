@@ -55,8 +55,8 @@ class LoadVolumed(DictionaryForm):
 class LoadVolumeLabel(Transform):
     """Load a label map, or a CETUS `.vtk` surface, in which the file's `values` become `new_values` and all else 0.
 
-    The new values are 1, 2, ... by default. With one value, a 0/255 mask is taken too. A surface is filled on the grid of `source`, its image's file, and is
-    expected in that file's units and in ITK's (LPS) world.
+    The new values are 1, 2, ... by default. With one value, a 0/255 mask is taken too. A surface is filled on the
+    grid of `source`, its image's file, and is expected in that file's units and in ITK's (LPS) world.
     """
 
     def __init__(self, values: Sequence[int] = (1,), new_values: Sequence[int] | None = None) -> None:

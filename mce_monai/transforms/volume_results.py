@@ -19,7 +19,10 @@ _MIN_CONFIDENCE = 0.8
 
 
 class ProbabilityToMask(Transform):
-    """The label map on the grid of the file that `LoadVolume` read. Class n becomes `values[n - 1]`; further ones, 0."""
+    """The label map on the grid of the file that `LoadVolume` read.
+
+    Class n becomes `values[n - 1]`; further ones, 0.
+    """
 
     def __init__(self, values: Sequence[int] = (1,)) -> None:
         self.values = np.array([0, *values], np.uint8)

@@ -6,6 +6,7 @@ Stages go from coarse to fine, and later ones look only round the structure.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 from scipy import ndimage
@@ -46,6 +47,11 @@ class Stage:
     balanced: bool = True
     """Train on as many voxels of each class, favouring misclassified ones, and not on an even sample."""
 
+    background_samples: float = 1.0
+    """How many times a class's share the background gets in a balanced stage, since it is so much more varied."""
+    smooth_mm: float = 0.0
+    """The sigma of a Gaussian over this stage's probabilities."""
+
     def uses(self, group: str) -> bool:
         return any(weight > 0 and group in TEST_KINDS.get(kind, ()) for kind, weight in self.tests.items())
 
@@ -55,9 +61,11 @@ class Stage:
             "image": self.image_patches_mm,
             "context": self.context_patches_mm,
             "geodesic": self.context_patches_mm[:1],
+            "ellipsoid": [0],
         }
+        outline = ["ellipsoid"] * (self.uses("ellipsoid") and not first)
         return Features(
-            channels=["image", *(group for group in earlier for _ in range(classes - 1))],
+            channels=["image", *(group for group in earlier for _ in range(classes - 1)), *outline],
             box_sizes={
                 group: [sizes_in_voxels(mm, self.spacing_mm) for mm in sizes] for group, sizes in patches.items()
             },
@@ -80,7 +88,9 @@ class Stage:
         return whole.around(found, earlier[0].grid, self.margin_mm)
 
     def channels(self, image: Volume, earlier: Volume | None, grid: Grid) -> np.ndarray:
-        """The forest's 8-bit input on `grid`: the image, the earlier probabilities, and closeness to each class's centre."""
+        """The forest's 8-bit input on `grid`: the image, the earlier probabilities, and closeness to each class's
+        centre.
+        """
         picture = resample(image, grid)
         # Scaled by what lies near, so that a bright structure far away does not set the contrast.
         levels = np.cumsum(np.bincount(picture.ravel(), minlength=256)[1:])
@@ -110,14 +120,22 @@ class Stage:
                     lambda maps: resample(Volume(to_bytes(255 * maps[None]), earlier.affine), grid), earlier.values[1:]
                 )
             )
-        return np.concatenate([picture, context, *thread_map(closeness, seeds if self.uses("geodesic") else [])])
+        distances = thread_map(closeness, seeds if self.uses("geodesic") else [])
+        if self.uses("ellipsoid"):
+            distances.append(
+                to_bytes(100 * ellipsoid_radius(earlier.values[1], np.linalg.inv(to_grid), grid.shape))[None]
+            )
+        return np.concatenate([picture, context, *distances])
+
+    def smoothed(self, probabilities: np.ndarray, grid: Grid) -> np.ndarray:
+        return ndimage.gaussian_filter(probabilities, (0, *self.smooth_mm / grid.spacing), mode="nearest", truncate=2.0)
 
 
 def main_region(probability: np.ndarray) -> np.ndarray:
-    """The connected region above 0.5 with the most probability in it; for a faint map, above 0.8 of its peak."""
+    """The connected region above 0.5 with the most confident probability; in a faint map, above 0.8 of its peak."""
     above = probability > min(0.5, 0.8 * probability.max())
     parts, count = ndimage.label(above)
-    return above if count <= 1 else parts == np.bincount(parts[above], probability[above]).argmax()
+    return above if count <= 1 else parts == np.bincount(parts[above], probability[above] ** 4).argmax()
 
 
 def class_centre(probability: np.ndarray) -> np.ndarray:
@@ -126,6 +144,26 @@ def class_centre(probability: np.ndarray) -> np.ndarray:
     if not region.any():
         return (np.array(probability.shape) - 1) / 2
     return np.average(np.argwhere(region), axis=0, weights=probability[region])
+
+
+def ellipsoid_radius(probability: np.ndarray, to_map: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """On a grid of `shape`: 0 at the centre of the ellipsoid that best matches a map's main region, and 1 on its surface.
+
+    A geodesic distance leaks through a gap in the wall just as the probabilities do; this does not.
+    """
+    region = main_region(probability)
+    if np.count_nonzero(region) <= probability.ndim:
+        return np.zeros(shape, np.float32)
+    points, weights = np.argwhere(region), probability[region].astype(float) ** 2
+    kept = weights
+    for _ in range(3):  # what sticks out counts less each time
+        centre = np.average(points, axis=0, weights=kept)
+        spread = np.cov(points.T, aweights=kept, bias=True) + np.eye(len(shape)) / 12
+        whiten = np.linalg.inv(np.linalg.cholesky(spread * (len(shape) + 2)))
+        kept = weights * np.clip(4 * (1.35 - np.linalg.norm((points - centre) @ whiten.T, axis=1)), 1e-6, 1)
+    rows = np.round(whiten @ (to_map[:-1] - np.outer(centre, to_map[-1])), 6).astype(np.float32)
+    axes = [*np.indices(shape, np.float32, sparse=True), np.float32(1)]
+    return np.sqrt(sum(sum(factor * axis for factor, axis in zip(row, axes, strict=True)) ** 2 for row in rows))
 
 
 def run_stages(
@@ -148,13 +186,12 @@ def run_stages(
             medians = [Volume(np.median([v.values for v in three], axis=0), three[0].affine) for three in threes]
             found = [found[0], *medians[1:-1], found[-1]] if stage is stages[-1] else medians
         grid = stage.grid(frames[0].grid, found, outputs)
-        jobs = zip(frames, found or [None] * len(frames), strict=True)
-        found = thread_map(partial(_run_stage, stage, classify, grid), jobs)
+        found = thread_map(partial(_run_stage, stage, classify, grid), zip_longest(frames, found))
     return found
 
 
 def _run_stage(stage: Stage, classify: Classifier, grid: Grid, job: tuple[Volume, Volume | None]) -> Volume:
-    return Volume(classify(stage.channels(*job, grid)), grid.affine)
+    return Volume(stage.smoothed(classify(stage.channels(*job, grid)), grid), grid.affine)
 
 
 def one_region_each(probabilities: np.ndarray) -> np.ndarray:
@@ -170,12 +207,13 @@ def one_region_each(probabilities: np.ndarray) -> np.ndarray:
 
 def choose_samples(
     label: np.ndarray, band: np.ndarray, correct: np.ndarray | None, random: np.random.Generator, *,
-    per_class: int, classes: int, balanced: bool, keep_correct: float,
+    per_class: int, classes: int, balanced: bool, keep_correct: float, background: float = 1.0,
 ) -> np.ndarray:  # fmt: skip
     """A mask of training voxels in `band`.
 
     If `balanced`, only the share `keep_correct` of the voxels that the stage before got right stay in the draw, and
-    each class gives up to `per_class`. Otherwise as many in all are drawn evenly, which keeps probabilities unbiased.
+    each class gives up to `per_class`, the background `background` times that. Otherwise `per_class` times `classes`
+    are drawn evenly, which keeps probabilities unbiased.
     """
     if balanced and correct is not None:
         band = band & (~correct | (random.random(band.shape, np.float32) < keep_correct))
@@ -183,6 +221,7 @@ def choose_samples(
         [np.flatnonzero(band & (label == value)) for value in range(classes)] if balanced else [np.flatnonzero(band)]
     )
     chosen = np.zeros(label.size, bool)
-    for pool in pools:
-        chosen[random.choice(pool, min(len(pool), per_class * classes // len(pools)), replace=False)] = True
+    for index, pool in enumerate(pools):
+        wanted = per_class * (classes if not balanced else background if index == 0 else 1)
+        chosen[random.choice(pool, min(len(pool), round(wanted)), replace=False)] = True
     return chosen.reshape(label.shape)

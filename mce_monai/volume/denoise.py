@@ -13,7 +13,7 @@ def non_local_means(volume: np.ndarray, *, strength: float, radius: int = 3) -> 
     """Replace each voxel by a mean of those within `radius`, weighted by exp(-d / strength^2), as float32.
 
     d is the mean squared difference of their 3^3 patches, and the volume is mirrored at its faces. The exponential is
-    approximated to within 0.005.
+    approximated to within 0.0003.
     """
     if volume.ndim != 3 or not strength > 0:
         raise ValueError("non-local means takes a 3D volume and a positive strength")
@@ -28,7 +28,7 @@ def non_local_means(volume: np.ndarray, *, strength: float, radius: int = 3) -> 
     def denoise(part: slice) -> None:
         slab = padded[part.start : part.stop + 2 * pads[0]]
         means = _weighted_means(
-            slab.reshape(-1), offsets @ [plane, row, 1], offsets[:, 0].copy(), row, plane, pads[0], np.float32(strength)
+            slab.reshape(-1), offsets @ [plane, row, 1], offsets[:, 0].copy(), row, plane, pads[0], float(strength)
         )
         out[part] = means.reshape(slab.shape)[*(slice(pad, -pad) for pad in pads)]
 
@@ -68,7 +68,7 @@ def _weighted_means(
     squares, lines = np.empty(plane + 2 * row + 2, np.float32), np.empty(plane + 2 * row, np.float32)
     recent, weights = np.zeros((3, plane), np.float32), np.empty(plane, np.float32)
     first, second, third = recent[0], recent[1], recent[2]
-    scale = np.float32(1 / (27 * 64 * strength * strength))
+    scale = np.float32(1 / (27 * 32 * strength * strength))
     for index, offset in enumerate(offsets):
         begin = pad - plane_offsets[index]
         for i in range(begin - 2, len(flat) // plane - pad):
@@ -76,9 +76,10 @@ def _weighted_means(
             if i < begin:
                 continue
             for k in range(plane):
-                # (1 - x / 64)^64, held above the range where floats turn slow.
-                weight = max(np.float32(1) - (first[k] + second[k] + third[k]) * scale, np.float32(0.8))
-                for _ in range(6):
+                # exp(-x) as the 32nd power of a short series, held above the range where floats turn slow.
+                small = min((first[k] + second[k] + third[k]) * scale, np.float32(0.5))
+                weight = np.float32(1) - small * (np.float32(1) - small * np.float32(0.5))
+                for _ in range(5):
                     weight *= weight
                 weights[k] = weight
             here, there = i * plane, i * plane + offset

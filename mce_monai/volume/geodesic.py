@@ -66,6 +66,6 @@ def _sweep(levels: np.ndarray, squared: np.ndarray, sweeps: int, distance: np.nd
                     costs[k] = np.sqrt(squared[1, 1, 0] + change * change)
                 best = row[0] if way == 1 else row[nk - 1]
                 for step in range(nk - 1):
-                    k = np.uint32(step + 1 if way == 1 else nk - 2 - step)
-                    best = min(row[k], best + costs[np.uint32(step) if way == 1 else k])
-                    row[k] = best
+                    to = np.uint32(step + 1 if way == 1 else nk - 2 - step)
+                    best = min(row[to], best + costs[np.uint32(step) if way == 1 else to])
+                    row[to] = best

@@ -1,0 +1,66 @@
+"""The contrast weights on contrast simulated over annotated B-mode frames, and how often `auto` chooses rightly."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from monai.bundle import ConfigWorkflow
+from monai.transforms import Compose
+
+from mce_monai.cli import bundle_config
+from mce_monai.data.datalists import find_annotations, split_by_patient
+from mce_monai.metrics import Dice
+from mce_monai.transforms import (
+    ChooseWeights,
+    IsolateSector,
+    LabelToLandmarks,
+    LandmarksToLabel,
+    LoadLabelMap,
+    LoadUltrasound,
+    RandContrast,
+)
+
+WALLS_DB = {"refilled": (-16.0, -8.0), "just after the flash": (-32.0, -26.0)}
+
+
+def measure(cases: list[dict], seed: int) -> None:
+    config = str(bundle_config("myocardium_2d", "inference.json"))
+    workflow = ConfigWorkflow(config, workflow_type="infer", input=Path("x"), output_dir=Path(), modality="contrast")
+    workflow.initialize()
+    after_loading = Compose(workflow.preprocessing.transforms[1:])
+    choose = ChooseWeights(
+        type(workflow.network_def).load(workflow.bundle_root / "models" / "bmode.pt"), workflow.bundle_root / "models"
+    )
+    loaded = [(LoadUltrasound()(case["image"]), LoadLabelMap()(case["label"])) for case in cases]
+
+    def chosen(image: object) -> str:
+        return choose(IsolateSector()(image)).measures["modality"]
+
+    print("| frames | n | failed | cavity Dice | wall Dice | auto is right |\n| --- | --- | --- | --- | --- | --- |")
+    print(f"| real B-mode | {len(loaded)} | | | | {np.mean([chosen(image) == 'bmode' for image, _ in loaded]):.1%} |")
+    for number, (name, wall_db) in enumerate(WALLS_DB.items()):
+        simulate, dice, right, failed = RandContrast(wall_db=wall_db).set_random_state(seed + number), Dice(), [], 0
+        for image, label in loaded:
+            contrast = simulate(image, LabelToLandmarks()(label))
+            right.append(chosen(contrast) == "contrast")
+            try:
+                mask = LandmarksToLabel()(
+                    workflow.evaluator.process(after_loading({"image": contrast}))["landmarks"], image
+                )
+            except RuntimeError:
+                mask, failed = 0 * label, failed + 1
+            dice(mask[None], label[None])
+        cavity, wall = dice.aggregate()
+        print(f"| simulated, {name} | {len(loaded)} | {failed} | {cavity:.3f} | {wall:.3f} | {np.mean(right):.1%} |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset_dir", type=Path, help="CAMUS, with train/ and valid/")
+    parser.add_argument(
+        "--held-out", action="store_true", help="use the training patients that training held out, for tuning"
+    )
+    parser.add_argument("--seed", type=int, default=1000)
+    options = parser.parse_args()
+    found = find_annotations(options.dataset_dir, "train" if options.held_out else "valid")
+    measure(split_by_patient(found, 0.1)["validation"] if options.held_out else found, options.seed)

@@ -1,0 +1,55 @@
+import logging
+
+import numba
+import pytest
+
+from mce_monai.cli import main
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_tracking(monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+
+
+@pytest.fixture(autouse=True)
+def _restore_logging():
+    """A bundle's logging.conf binds the root logger to the stream of the test that ran it."""
+    handlers = logging.root.handlers[:]
+    yield
+    logging.root.handlers[:] = handlers
+
+
+@pytest.fixture
+def threads(monkeypatch):
+    return lambda count: monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", count)
+
+
+@pytest.fixture(scope="session")
+def cli():
+    return lambda *arguments: main([str(argument) for argument in arguments])
+
+
+@pytest.fixture(scope="session")
+def flash_clip(tmp_path_factory, cli):
+    """A small, tinted, simulated clip, with its true mask and perfusion beside it."""
+    folder = tmp_path_factory.mktemp("clip")
+    assert (
+        cli(
+            "simulate",
+            "contrast",
+            "-o",
+            folder,
+            "--seed",
+            3,
+            "--size",
+            320,
+            270,
+            "--frame-rate",
+            18,
+            "--tint",
+            "afmhot",
+        )
+        == 0
+    )
+    return folder / "simulated0003_A4C_rest.dcm"

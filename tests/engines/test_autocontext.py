@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+import torch
+from monai.data import Dataset, MetaTensor
+from phantoms import dice
+
+from mce_monai.engines import AutocontextTrainer, autocontext
+from mce_monai.forest.training import TrainingSet
+from mce_monai.inferers import AutocontextInferer
+from mce_monai.networks import AutocontextModel
+from mce_monai.volume.autocontext import Stage, run_stages
+from mce_monai.volume.grid import Volume, resample
+
+CONTEXT = {"box_difference": 1, "box_mean": 1, "context_mean": 1, "geodesic_mean": 1}
+STAGES = [
+    {"spacing_mm": [3, 3], "tests": {"box_mean": 1, "box_difference": 1}, "reach_mm": 12},
+    {
+        "spacing_mm": [1, 1],
+        "tests": CONTEXT,
+        "reach_mm": 6,
+        "image_patches_mm": [1, 3, 5],
+        "margin_mm": 8,
+        "balanced": False,
+    },
+]
+
+
+def disc(seed):
+    random = np.random.default_rng(seed)
+    label = (random.uniform(6, 12) > np.linalg.norm(np.indices((60, 50)).T - random.uniform(18, 32, 2), axis=-1).T)[
+        None
+    ]
+    image = np.clip(150 - 70 * label + random.normal(0, 35, label.shape), 1, 255).astype(np.uint8)
+    return {
+        "image": MetaTensor(image),
+        "label": MetaTensor(label.astype(np.uint8)),
+        "patient": str(seed),
+        "source": seed,
+    }
+
+
+def trained(count=12, **options):
+    model = AutocontextModel(STAGES)
+    trainer = AutocontextTrainer(
+        model, Dataset([disc(seed) for seed in range(count)]), trees=6, growth={"candidates": 30}, **options
+    )
+    trainer.run()
+    return model, trainer
+
+
+def test_autocontext_works_in_2d_and_its_last_stage_beats_its_first():
+    model, _ = trained()
+
+    def score(stages, case):
+        found = AutocontextInferer(stages)(case["image"][None], model)[0]
+        affine = found.affine.numpy()[np.ix_([0, 1, 3], [0, 1, 3])]
+        mask = resample(Volume(found.numpy()[1:], affine), Volume(case["label"].numpy(), np.eye(3)).grid) > 0.5
+        return dice(mask, case["label"].numpy() > 0)
+
+    first, last = (np.mean([score(stages, disc(seed)) for seed in range(50, 56)]) for stages in (1, 2))
+    assert last > max(first + 0.02, 0.9)
+
+
+def test_context_comes_from_trees_that_never_saw_the_volume(monkeypatch):
+    seen, grow = {}, TrainingSet.grow
+
+    def noting(self, growth, seed, **options):
+        seen[seed] = options["slots"]
+        return grow(self, growth, seed, **options)
+
+    monkeypatch.setattr(TrainingSet, "grow", noting)
+    _, trainer = trained()
+    order = np.random.default_rng([0, 0]).permutation(12)
+    for tree in range(6):
+        assert set(trainer.fold_of[order[seen[0, 0, tree]]]) == {0, 1, 2} - {tree % 3}
+
+
+def test_the_stacks_stay_within_the_memory_budget_however_many_volumes_there_are(monkeypatch):
+    sizes = []
+
+    class Measured(TrainingSet):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            sizes.append(self.own_maps.nbytes)
+
+    monkeypatch.setattr(autocontext, "TrainingSet", Measured)
+    model, _ = trained(40, memory_gb=2e-4)
+    assert 5e4 < max(sizes) <= 2e5
+    assert len(model.forests[1].roots) == 6
+
+
+def test_a_seed_gives_the_same_forests_on_any_number_of_threads(threads):
+    states = []
+    for count in (1, 3):
+        threads(count)
+        states.append(trained()[0].state_dict())
+    assert all(torch.equal(value, states[1][key]) for key, value in states[0].items() if torch.is_tensor(value))
+
+
+@pytest.mark.parametrize("temporal", [True, False])
+def test_neighbouring_frames_outvote_one_that_goes_astray(temporal):
+    frames = [Volume(np.full((1, 8, 8), 100, np.uint8), np.eye(3)) for _ in range(5)]
+    frames[2].values[0, 0, 0] = 0
+
+    def first(channels):
+        wrong = np.full((8, 8), channels[0, 0, 0] == 0, np.float32)
+        return np.stack([wrong, 1 - wrong])
+
+    stages = [Stage([1, 1], {"context_mean": 1}) for _ in range(2)]
+    found = run_stages(frames, stages, [first, lambda channels: channels / 255], temporal=temporal)
+    assert found[2].values[1].mean() == temporal

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from phantoms import shape_model
+from scipy import ndimage
+
+from mce_monai.clinical.areas import cavity_area, jitter
+from mce_monai.imaging.warp import affine, move_points
+from mce_monai.shape.boxes import box_in_crop
+from mce_monai.shape.fit import ShapeFitter, _data_term, _running_sums
+from mce_monai.shape.landmarks import CAVITY, WALL, label_from_landmarks
+from mce_monai.shape.sequence import fit_sequence, link_strengths
+
+TO_CROP = box_in_crop((96, 128), 0.15)
+MODEL = shape_model()
+
+
+def shares(landmarks, fineness=6):
+    """How much of each pixel the cavity and the wall cover."""
+    label = label_from_landmarks((landmarks + 0.5) * fineness - 0.5, (128 * fineness, 96 * fineness))
+    return np.stack([label == CAVITY, label == WALL]).reshape(2, 128, fineness, 96, fineness).mean(axis=(2, 4))
+
+
+def maps_of(landmarks):
+    return ndimage.gaussian_filter(shares(landmarks), (0, 1.5, 1.5)).astype(np.float32)
+
+
+def posed(seed):
+    random = np.random.default_rng(seed)
+    pose = affine(
+        shift=random.uniform(-0.04, 0.04, 2), scale=random.uniform(0.92, 1.05, 2), angle_deg=random.uniform(-4, 4)
+    )
+    return move_points(MODEL.sample(1, 1.0, random)[0], TO_CROP @ pose)
+
+
+@pytest.mark.parametrize("channels", [slice(0, 2), slice(1, 2)])
+@pytest.mark.parametrize("shift", [0, 3, 30])
+def test_the_walk_round_the_outline_equals_the_sum_over_the_mask(channels, shift):
+    maps, landmarks = maps_of(posed(0))[channels], posed(1) + shift
+    inside = shares(landmarks)[channels]
+    area = shares(posed(1))[channels].sum()  # with the part that the shift moves off the map
+    assert _data_term(_running_sums(maps), 4, landmarks) == pytest.approx(
+        area - 2 * (maps * inside).sum(), abs=0.004 * area
+    )
+
+
+@pytest.mark.parametrize("channels", [slice(0, 2), slice(1, 2)])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_fit_recovers_shape_and_pose(seed, channels):
+    truth = posed(seed)
+    fit = ShapeFitter(MODEL, TO_CROP, alpha=100, limit=3).fit(maps_of(truth)[channels])
+    assert np.abs(shares(fit.landmarks) - shares(truth))[1].sum() < 0.08 * shares(truth)[1].sum()
+    assert fit.agreement > 0.9
+
+
+def test_bounds_and_the_prior_hold_the_shape_near_the_mean():
+    maps, count = maps_of(move_points(MODEL.shapes(np.full(len(MODEL.modes), 2.0)), TO_CROP)), len(MODEL.modes)
+    bounded = ShapeFitter(MODEL, TO_CROP, alpha=0, limit=0.5).fit(maps)
+    assert np.abs(bounded.parameters[:count]).max() == pytest.approx(0.5)
+    assert not ShapeFitter(MODEL, TO_CROP, alpha=1e8, limit=3).fit(maps).parameters[:count].any()
+
+
+def test_an_empty_map_agrees_with_nothing():
+    assert ShapeFitter(MODEL, TO_CROP, alpha=100, limit=3).fit(np.zeros((2, 128, 96), np.float32)).agreement < 0.01
+
+
+def noisy_beat():
+    scales = 0.95 + 0.1 * np.cos(np.linspace(0, 2 * np.pi, 30)) + np.random.default_rng(0).normal(0, 0.012, 30)
+    return np.stack([maps_of(move_points(MODEL.mean * scale, TO_CROP)) for scale in scales]), np.tile(
+        np.eye(3), (30, 1, 1)
+    )
+
+
+def test_the_temporal_term_takes_out_jitter_and_keeps_the_swing(threads):
+    fitter, links = ShapeFitter(MODEL, TO_CROP, alpha=100, limit=3), np.ones(29)
+    free, tied = (cavity_area(fit_sequence(fitter, *noisy_beat(), temporal_weight=w, links=links)[0]) for w in (0, 600))
+    assert jitter(tied) < 0.5 * jitter(free)
+    assert np.ptp(tied) > 0.88 * np.ptp(free)
+    threads(1)
+    np.testing.assert_array_equal(
+        cavity_area(fit_sequence(fitter, *noisy_beat(), temporal_weight=600, links=links)[0]), tied
+    )
+
+
+def test_the_papers_temporal_term_holds_the_shape_but_not_the_pose():
+    maps = np.stack([maps_of(posed(0)), maps_of(posed(1) + 3)])
+    fitter, places = ShapeFitter(MODEL, TO_CROP, alpha=100, limit=3), np.tile(np.eye(3), (2, 1, 1))
+    first, second = fit_sequence(fitter, maps, places, temporal_weight=1e7, links=np.ones(1), temporal="paper")[0]
+    assert np.linalg.lstsq(np.c_[first, np.ones(76)], second)[1].sum() < 1e-6
+    assert np.abs(second - first).max() > 2
+
+
+def test_distant_and_skipped_frames_are_tied_loosely_or_not_at_all():
+    links = link_strengths(5, np.array([0, 0.02, 1.02, 1.04, 1.06]), np.array([0, 0, 0, 0, 1], bool))
+    np.testing.assert_allclose(links, [1, 0, 1, 0], atol=1e-3)

@@ -1,0 +1,51 @@
+import os
+import subprocess
+import sys
+import threading
+
+import numba
+import numpy as np
+import pytest
+
+from mce_monai.compiled import chunks, kernel, thread_count, thread_map
+
+
+def test_results_keep_their_order_and_no_thread_outlives_the_call(threads):
+    threads(3)
+    before = threading.active_count()
+    assert thread_map(lambda x: x * x, range(50)) == [x * x for x in range(50)]
+    assert threading.active_count() == before
+
+
+def test_work_inside_a_worker_starts_no_more_threads(threads):
+    threads(3)
+    assert thread_count() == 3
+    assert thread_map(lambda _: thread_count(), range(4)) == [1] * 4
+
+
+@pytest.mark.parametrize(("count", "size"), [(0, None), (1, None), (7, 3), (9, 3), (5, None)])
+def test_chunks_cover_everything_once(count, size):
+    assert [index for part in chunks(count, size) for index in range(count)[part]] == list(range(count))
+
+
+def test_a_kernel_compiles_where_nothing_can_be_cached(monkeypatch):
+    monkeypatch.setattr(numba.core.caching.CacheImpl, "_locator_classes", [])
+
+    def total(values):
+        return values.sum()
+
+    with pytest.raises(RuntimeError):
+        numba.njit(total, cache=True)
+    assert kernel(total)(np.arange(4)) == 6
+
+
+def test_kernels_are_cached_between_runs(tmp_path):
+    script = (
+        "import numpy as np; from mce_monai.imaging import intensity as i;"
+        "i.equalize(np.ones((1, 4, 4), np.uint8)); print(sum(i._equalize.stats.cache_hits.values()))"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    hits = [
+        subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).strip() for _ in range(2)
+    ]
+    assert hits == ["0", "1"]
