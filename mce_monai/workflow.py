@@ -96,7 +96,9 @@ def _as_path(key: str, value: Any) -> Any:
     if isinstance(value, list) and key == "input":
         return [_as_path(key, item) for item in value]
     if isinstance(value, str):
-        return value if value.startswith(("$", "@")) else Path(value)  # MONAI would rewrite a # in a string
+        if value.startswith(("$", "@")):
+            return value
+        return Path(value if Path(value).exists() else value.replace("::", "#"))  # MONAI rewrites # in every string
     if value is None or isinstance(value, Path):
         return value
     raise InputError(f"--{key} was read as {value!r}, which is not a path; quote it twice, as in --{key} '\"2024_01\"'")

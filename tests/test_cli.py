@@ -197,3 +197,11 @@ def test_a_faulty_study_table_is_refused_before_any_clip_runs(tmp_path, cli, cap
     assert cli("study", tmp_path / "a.csv", "-o", tmp_path / "out") == 1
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_rerun_leaves_no_stale_report_and_a_mask_needs_one_input(cine, tmp_path, cli, capsys):
+    shutil.copytree(cine, tmp_path / cine.name)
+    assert cli("segment", CINE, "-o", tmp_path, "--no-report") == 0
+    assert not (tmp_path / cine.name / "report.html").exists()
+    assert cli("segment", CINE, "other.dcm", "-o", tmp_path, "--segmentation", "mask.nii.gz") == 1
+    assert "belongs to one input" in capsys.readouterr().err

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 _LEAST_RISE = 22.0  # grey levels; the beat and the refill move the sector's mean by less from one frame to the next
+_MOST_FRAMES = 40
 
 
 def flash_frames(frames: np.ndarray) -> np.ndarray:
@@ -17,9 +18,10 @@ def flash_frames(frames: np.ndarray) -> np.ndarray:
     rise = brightness - np.percentile(brightness, 35)
     flash = np.zeros(len(frames), bool)
     for (run,) in ndimage.find_objects(ndimage.label(rise > max(_LEAST_RISE, 0.5 * rise.max()))[0]):
-        # A flash ends abruptly, which a wave of contrast does not.
+        # A flash is brief and ends abruptly, unlike a wave of contrast or a change of gain.
         after = brightness[run.stop : run.stop + 2]
-        flash[run] = len(after) > 0 and brightness[run][-2:].max() - after.min() > _LEAST_RISE
+        brief = run.stop - run.start <= _MOST_FRAMES and len(after) > 0
+        flash[run] = brief and brightness[run][-2:].max() - after.min() > _LEAST_RISE
     return flash
 
 

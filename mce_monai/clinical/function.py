@@ -44,6 +44,9 @@ def measure_function(
         findings.tables["frames"] = columns
         if len(landmarks) == 1:
             findings.measures = {name: values[0] for name, values in columns.items()}
+    if unusable is not None and unusable.any():
+        findings.tables.setdefault("frames", {})["interpolated"] = unusable
+        findings.notes.append(f"{unusable.sum()} frames belong to a flash; their contours are interpolated")
     beats = list(given) or _usable_beats(cavity_area(landmarks), times_s, unusable, findings)
     if not beats:
         return findings

@@ -14,7 +14,7 @@ GRID_SUFFIXES = (*NIFTI_SUFFIXES, ".mhd", ".mha", ".nrrd", ".nhdr")
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # ITK, and so MetaImage and NRRD, count in LPS
 
-_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+_MM_PER_UNIT = {"mm": 1.0, "meter": 1000.0, "micron": 0.001}
 _SECONDS_PER_UNIT = {"sec": 1.0, "msec": 0.001}
 _SMALLEST_SPACING_MM = 0.01
 
@@ -25,7 +25,7 @@ class GridFile:
 
     values: np.ndarray
     affine: np.ndarray
-    declared_mm_per_unit: float = 1.0
+    declared_mm_per_unit: float | None = None
     interval_s: float | None = None
     """Time between steps of the fourth axis, if the file states one with its unit."""
 
@@ -36,8 +36,8 @@ class GridFile:
     @property
     def mm_per_unit(self) -> float:
         """No echo has pixels under 10 micrometres, so such a spacing is in metres whatever the header says."""
-        in_metres = self.spacing[:2].max() * self.declared_mm_per_unit < _SMALLEST_SPACING_MM
-        return 1000.0 if in_metres else self.declared_mm_per_unit
+        declared = self.declared_mm_per_unit or 1.0
+        return 1000.0 if self.spacing[:2].max() * declared < _SMALLEST_SPACING_MM else declared
 
 
 def read_grid(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> GridFile:
@@ -53,7 +53,7 @@ def _read_nifti(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> G
     assert isinstance(image, nib.Nifti1Image)
     check_shape(image.shape)
     space_unit, time_unit = image.header.get_xyzt_units()
-    grid = GridFile(np.asanyarray(image.dataobj), image.affine, _MM_PER_UNIT.get(space_unit, 1.0))
+    grid = GridFile(np.asanyarray(image.dataobj), image.affine, _MM_PER_UNIT.get(space_unit))
     step = float(image.header["pixdim"][4])
     if image.ndim == 4 and time_unit in _SECONDS_PER_UNIT and step > 0 and step != 1:  # 1 is what writers leave there
         grid.interval_s = step * _SECONDS_PER_UNIT[time_unit]

@@ -33,14 +33,19 @@ def files_under(folder: Path, skip: Path | None = None) -> Iterator[Path]:
             yield from (Path(root, name) for name in natsorted(names) if not name.startswith("."))
 
 
-def find_inputs(paths: Path | Sequence[Path] | None, output_dir: Path) -> list[dict[str, Any]]:
-    """`name_cases` of each file named, and of each echo file in the folders named."""
+def find_inputs(paths: Path | Sequence[Path] | None, output_dir: Path, only_one: bool = False) -> list[dict[str, Any]]:
+    """`name_cases` of each file named, and of each echo file in the folders named.
+
+    `only_one` is for a run with a corrected mask, which can belong to only one clip.
+    """
     files: dict[Path, Path] = {}
     for path in [paths] if isinstance(paths, Path) else paths or []:
         found = [f for f in files_under(path, output_dir.resolve()) if _is_picture(f)] if path.is_dir() else [path]
         files.update({file.resolve(): file for file in found or [path]})
     if not files:
         raise InputError("no input was given; name a file or folder with --input")
+    if only_one and len(files) > 1:
+        raise InputError(f"a segmentation belongs to one input, not to {len(files)}")
     return name_cases(list(files.values()), output_dir)
 
 
@@ -63,11 +68,16 @@ def name_cases(files: Sequence[Path], output_dir: Path) -> list[dict[str, Any]]:
     return cases
 
 
+def earlier_result(folder: Path) -> dict[str, Any]:
+    """The `result.json` in `folder`; empty if there is none that can be read."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((folder / RESULT_FILE).read_bytes()))
+    return {}
+
+
 def _owner(folder: Path) -> str | None:
     """Which input the results in `folder` belong to."""
-    with suppress(OSError, ValueError, AttributeError):
-        return json.loads((folder / RESULT_FILE).read_bytes()).get("source_id")
-    return None
+    return earlier_result(folder).get("source_id")
 
 
 def _is_picture(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Annotated volumes in the CETUS, ACDC and Decathlon layouts."""
 
 import json
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from mce_monai.data.datalists import Case, find_annotations, info_number, split_
 from mce_monai.data.grids import GRID_SUFFIXES
 from mce_monai.data.inputs import files_under, find_inputs, stem_of
 from mce_monai.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 def phase_frames(folder: Path, subject: str) -> dict[str, int]:
@@ -35,7 +38,11 @@ def find_volume_inputs(paths: Any, output_dir: Path, pair: bool = False) -> list
     if pair and len(cases) != 2:
         raise InputError(f"a pair is two volumes, ED and then ES, not {len(cases)}")
     for index, case in enumerate(cases):
-        subject, phase = subject_and_phase(case["source"])
+        try:
+            subject, phase = subject_and_phase(case["source"])
+        except InputError as error:  # the volume itself can still be segmented
+            logger.warning("%s; %s is not paired", error, case["name"])
+            subject, phase = case["name"], None
         case["pair"], case["phase"] = (
             ("given", ("ED", "ES")[index]) if pair else ((case["source"].parent, subject), phase)
         )

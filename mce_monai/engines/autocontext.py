@@ -25,7 +25,6 @@ from mce_monai.volume.autocontext import choose_samples, main_region
 from mce_monai.volume.grid import Volume, resample
 from mce_monai.volume.intensity import shell_contrast
 
-
 _LOST = 0.3  # a Dice below which a stage has found something else
 
 

@@ -151,7 +151,8 @@ def _grow(
     max_depth: int, min_samples: int, candidates: int, scored_samples: int, state: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
     """Depth first, so that the pixels of a small subtree stay in the cache. Reorders `addresses` and `labels`."""
-    total, own_start = len(addresses), shared_count * strides[0]
+    # Shared maps are never displaced, and an own map by less than half its size, so the offset tells them apart.
+    total, own_start = len(addresses), shared_count * strides[0] - strides[0] // 2
     capacity = 2 * total + 1  # pages that stay untouched cost nothing
     branches, thresholds = np.empty(capacity, np.int32), np.empty(capacity, np.int16)
     maps, shifts = np.empty((capacity, 2), np.int16), np.empty((capacity, 2, len(reach)), np.int8)

@@ -10,7 +10,7 @@ from ignite.engine import Engine, Events
 from mce_monai import __version__
 from mce_monai.clinical.findings import Findings, rows_of
 from mce_monai.data.files import write_csv, write_json
-from mce_monai.data.inputs import RESULT_FILE
+from mce_monai.data.inputs import RESULT_FILE, earlier_result
 from mce_monai.data.tensors import known, meta_of
 from mce_monai.errors import one_line
 from mce_monai.handlers.base import Case, CaseWriter
@@ -80,6 +80,11 @@ class ResultWriter(CaseWriter):
         for path, columns in tables.items():
             write_csv(path, rows_of(columns))
         files = [*case.get("files", []), *(path.name for path in tables)]
+        if "error" not in case:
+            # An earlier run's report or table would contradict this result. A mask may be someone's work, and stays.
+            for name in set(earlier_result(folder).get("files", [])) - set(files):
+                if not name.endswith(".nii.gz"):
+                    (folder / Path(name).name).unlink(missing_ok=True)
         write_json(folder / RESULT_FILE, result_of({**case, "files": files}, self.model) | {"settings": self.settings})
         return list(tables)
 

@@ -27,6 +27,7 @@ def _tensor(values: np.ndarray, file: GridFile, path: PathLike) -> MetaTensor:
         spatial_shape=np.array(values.shape[:3]),
         filename_or_obj=str(path),
         spacing_mm=file.spacing * file.mm_per_unit,
+        spacing_is_default=file.declared_mm_per_unit is None and bool(np.allclose(file.spacing, 1)),
         frame_times_s=np.arange(count) * (file.interval_s or np.nan),
         notes="the file's spacing is in metres; it was converted to millimetres" if file.mm_per_unit == 1000 else "",
     )

@@ -72,14 +72,21 @@ class RandRotateVolume(RandomizableTransform):
         prob: how often anything is changed.
         rotate_deg: the largest turn about each axis. For thick slices give (0, 0, angle).
         zoom: the largest relative change of size, along the axes that the turns mix.
+        shift_mm: the largest move along the same axes.
         gamma: the largest relative change of the grey curve's exponent.
     """
 
     def __init__(
-        self, prob: float = 1.0, rotate_deg: float | Sequence[float] = 30.0, zoom: float = 0.0, gamma: float = 0.0
+        self,
+        prob: float = 1.0,
+        rotate_deg: float | Sequence[float] = 30.0,
+        zoom: float = 0.0,
+        shift_mm: float = 0.0,
+        gamma: float = 0.0,
     ) -> None:
         super().__init__(prob)
         self.rotate_deg, self.zoom, self.gamma = np.broadcast_to(rotate_deg, 3), zoom, gamma
+        self.shift_mm = shift_mm
 
     def __call__(self, image: NdarrayOrTensor, label: NdarrayOrTensor) -> tuple[MetaTensor, MetaTensor]:
         self.randomize(None)
@@ -90,8 +97,9 @@ class RandRotateVolume(RandomizableTransform):
             mixed = self.rotate_deg.sum() - self.rotate_deg > 0
             spacing, zoom = volume.grid.spacing, np.exp(self.R.uniform(-1, 1) * self.zoom * mixed)
             matrix, centre = turn * zoom * spacing / spacing[:, None], np.argwhere(labels).mean(axis=0)
+            moved = centre + self.R.uniform(-1, 1, 3) * self.shift_mm * mixed / spacing
             values, labels = (
-                ndimage.affine_transform(array, matrix, centre - matrix @ centre, order=order, mode="grid-constant")
+                ndimage.affine_transform(array, matrix, centre - matrix @ moved, order=order, mode="grid-constant")
                 for array, order in ((values, 1), (labels, 0))
             )
             values = to_bytes(255 * np.linspace(0, 1, 256) ** np.exp(self.R.uniform(-1, 1) * self.gamma))[values]

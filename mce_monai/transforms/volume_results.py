@@ -75,6 +75,8 @@ class AssessVolume(Transform):
             )
         if standing_out < 0.8:
             findings.reasons.append("the region stands out less than those in training did")
+        if meta_of(image).get("spacing_is_default"):
+            findings.reasons.append("the header's spacing is 1 x 1 x 1 with no unit; volumes hold only if that is mm")
         if min(confidences) < _MIN_CONFIDENCE:
             findings.reasons.append("the forests are unsure of the region")
         findings.measures = {"confidence": np.mean(confidences), "contrast": np.median(contrasts)}

@@ -49,6 +49,8 @@ class Stage:
 
     background_samples: float = 1.0
     """How many times a class's share the background gets in a balanced stage, since it is so much more varied."""
+    flatten_mm: float = 0.0
+    """Also show the image divided by its mean over this width, which takes out an MRI coil's shading."""
     smooth_mm: float = 0.0
     """The sigma of a Gaussian over this stage's probabilities."""
 
@@ -63,9 +65,13 @@ class Stage:
             "geodesic": self.context_patches_mm[:1],
             "ellipsoid": [0],
         }
-        outline = ["ellipsoid"] * (self.uses("ellipsoid") and not first)
+        outline = ["ellipsoid"] * self.uses("ellipsoid")
         return Features(
-            channels=["image", *(group for group in earlier for _ in range(classes - 1)), *outline],
+            channels=[
+                *["image"] * (2 if self.flatten_mm else 1),
+                *(group for group in earlier for _ in range(classes - 1)),
+                *outline,
+            ],
             box_sizes={
                 group: [sizes_in_voxels(mm, self.spacing_mm) for mm in sizes] for group, sizes in patches.items()
             },
@@ -95,8 +101,18 @@ class Stage:
         # Scaled by what lies near, so that a bright structure far away does not set the contrast.
         levels = np.cumsum(np.bincount(picture.ravel(), minlength=256)[1:])
         picture = to_bytes(np.arange(256) * 230 / (1 + np.searchsorted(levels, 0.99 * levels[-1])))[picture]
-        if earlier is None:
-            return picture
+        if self.flatten_mm:
+            window = sizes_in_voxels(self.flatten_mm, grid.spacing.tolist())
+            shading = ndimage.uniform_filter(
+                picture[0].astype(np.float32), [*window[:-1], 1 if self.keep_slices else window[-1]]
+            )
+            picture = np.stack([picture[0], to_bytes(picture[0] * (100 / (shading + 10)))])
+        if earlier is None:  # all that is known is that pictures are taken with their subject near the middle
+            offsets = (
+                index / size - 0.5 for index, size in zip(np.indices(grid.shape, sparse=True), grid.shape, strict=True)
+            )
+            radius = to_bytes(255 * np.sqrt(sum(offset**2 for offset in offsets)))[None]
+            return np.concatenate([picture, radius]) if self.uses("ellipsoid") else picture
         to_grid = np.linalg.inv(grid.affine) @ earlier.affine
 
         def seed_of(probability: np.ndarray) -> np.ndarray:
@@ -135,7 +151,7 @@ def main_region(probability: np.ndarray) -> np.ndarray:
     """The connected region above 0.5 with the most confident probability; in a faint map, above 0.8 of its peak."""
     above = probability > min(0.5, 0.8 * probability.max())
     parts, count = ndimage.label(above)
-    return above if count <= 1 else parts == np.bincount(parts[above], probability[above] ** 4).argmax()
+    return above if count <= 1 else parts == np.bincount(parts[above], probability[above] ** 8).argmax()
 
 
 def class_centre(probability: np.ndarray) -> np.ndarray:
@@ -147,7 +163,7 @@ def class_centre(probability: np.ndarray) -> np.ndarray:
 
 
 def ellipsoid_radius(probability: np.ndarray, to_map: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """On a grid of `shape`: 0 at the centre of the ellipsoid that best matches a map's main region, and 1 on its surface.
+    """On a grid of `shape`: 0 at the centre of the ellipsoid that matches a map's main region, 1 on its surface.
 
     A geodesic distance leaks through a gap in the wall just as the probabilities do; this does not.
     """

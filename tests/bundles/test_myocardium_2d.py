@@ -169,8 +169,10 @@ def test_a_failed_case_is_scored_as_an_empty_mask(tmp_path):
 
 @pytest.mark.parametrize("bundle", ["myocardium_2d", "ventricle_3d"])
 @pytest.mark.parametrize(("name", "kind"), [("train", "train"), ("inference", "infer")])
-def test_the_bundles_have_monais_standard_properties(bundle, name, kind):
-    assert ConfigWorkflow(str(config(bundle, name)), workflow_type=kind).check_properties() == []
+def test_the_bundles_have_monais_standard_properties(data, tmp_path, bundle, name, kind):
+    workflow = ConfigWorkflow(str(config(bundle, name)), workflow_type=kind, dataset_dir=data, output_dir=tmp_path)
+    workflow.initialize()
+    assert workflow.check_properties() == []
 
 
 def test_inference_tracks_only_on_request_and_then_once(tmp_path):

@@ -103,8 +103,10 @@ def test_the_interval_covers_the_truth_about_95_times_in_100():
     assert np.std([fit.plateau for fit in fits]) == pytest.approx(np.mean([fit.plateau_se for fit in fits]), rel=0.2)
 
 
-def test_a_slow_wave_of_contrast_is_no_flash():
-    levels = 60 + 100 * np.exp(-(((np.arange(200) - 100) / 25) ** 2))
+@pytest.mark.parametrize(
+    "levels", [60 + 100 * np.exp(-(((np.arange(200) - 100) / 18) ** 2)), np.repeat([120, 20], 100)]
+)
+def test_a_wave_of_contrast_or_a_lifted_probe_is_no_flash(levels):
     assert not flash_frames(np.broadcast_to(levels[:, None, None], (200, 20, 20)).astype(np.uint8)).any()
 
 

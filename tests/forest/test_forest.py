@@ -145,3 +145,16 @@ def test_trees_that_point_outside_are_refused(field, value):
     getattr(trees, field)[0] = value
     with pytest.raises(InputError, match="damaged"):
         trees.validate(features, 3)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_growing_and_predicting_read_the_same_pixels(shape):
+    """A tree grown until its leaves are pure must give each training image its own labels back."""
+    features, smaller = features_for(shape), tuple(size - 2 for size in shape)
+    images = [blobs(size, seed) for seed, size in enumerate([shape, smaller, shape])]
+    data = TrainingSet(features, 3, shape, 3)
+    for slot, image in enumerate(images):
+        data.put(slot, *image)
+    tree = data.grow(Growth(max_depth=99, min_samples=2), (0,))
+    for image, label in images:
+        np.testing.assert_array_equal(Predictor(tree, features, label.shape)(image[None])[0].argmax(axis=0), label)
