@@ -42,7 +42,7 @@ weights-contrast: install
 	cp $(OUTPUT)/contrast/model.pt bundles/myocardium_2d/models/contrast.pt
 
 weights-3d: install
-	$(BIN)/mce-monai simulate volume --count 120 --frames 2 -o $(OUTPUT)/hearts/train
+	$(BIN)/mce-monai simulate volume --count 200 --frames 2 -o $(OUTPUT)/hearts/train
 	$(BUNDLE) --config_file "['bundles/ventricle_3d/configs/train.json','configs/simulated_3d.json']" \
 		--dataset_dir $(OUTPUT)/hearts --output_dir $(OUTPUT)/3d
 	cp $(OUTPUT)/3d/model.pt bundles/ventricle_3d/models/model.pt

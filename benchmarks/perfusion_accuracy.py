@@ -88,7 +88,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the clips are kept")
     parser.add_argument("--seed", type=int, default=1000, help="the first; settings were chosen on seeds below 100")
-    parser.add_argument("--count", type=int, default=30, help="clips; a third as many with a wrong grey curve")
+    parser.add_argument("--count", type=int, default=30, help="plain and triggered clips; a third as many of the rest")
     parser.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=list(CONDITIONS))
     options = parser.parse_args()
     logging.disable(logging.INFO)
@@ -97,13 +97,16 @@ if __name__ == "__main__":
     results = {}
     for condition in options.conditions:
         wrong_curve = bool({"gamma", "dynamic_range_db"} & set(CONDITIONS[condition]))
-        seeds = range(options.seed, options.seed + (-(-options.count // 3) if wrong_curve else options.count))
+        seeds = range(
+            options.seed,
+            options.seed + (options.count if condition in ("plain", "triggered") else -(-options.count // 3)),
+        )
         for true_masks in (False,) if wrong_curve or condition == "stress" else (False, True):
             results[condition, true_masks] = [analyse(options.folder, condition, seed, true_masks) for seed in seeds]
             summarise(condition + ", true masks" * true_masks, results[condition, true_masks])
     if {"plain", "stress"} <= set(options.conditions):
         both = zip(
-            *([row for clip in results[name, False] for row in clip] for name in ("plain", "stress")), strict=True
+            *([row for clip in results[name, False] for row in clip] for name in ("plain", "stress")), strict=False
         )
         key = "relative_flow_per_s"
         ratios = [

@@ -171,9 +171,7 @@ def _simulate_command(kinds: Any, name: str, summary: str, action: Any) -> argpa
 def _add_contrast_simulation(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--view", type=str.upper, choices=_VIEWS, help="(A4C)")
-    add(
-        "--anatomy", type=Path, metavar="DIR", help="annotated B-mode frames to draw on, in place of the built-in heart"
-    )
+    add("--anatomy", type=Path, metavar="DIR", help="NAME_gt label maps to draw on, in place of the built-in heart")
     add("--size", type=int, nargs=2, metavar=("W", "H"), help="of the built-in heart's screen (512 432)")
     add("--frame-rate", type=float, metavar="HZ", help="(25)")
     add("--refill-s", type=float, metavar="S", help="seconds after the flash (12)")

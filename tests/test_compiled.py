@@ -1,4 +1,6 @@
+import importlib
 import os
+import pkgutil
 import subprocess
 import sys
 import threading
@@ -7,6 +9,7 @@ import numba
 import numpy as np
 import pytest
 
+import mce_monai
 from mce_monai.compiled import chunks, kernel, thread_count, thread_map
 
 
@@ -49,3 +52,12 @@ def test_kernels_are_cached_between_runs(tmp_path):
         subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).strip() for _ in range(2)
     ]
     assert hits == ["0", "1"]
+
+
+def test_kernels_call_only_kernels_of_their_own_file():
+    modules = [importlib.import_module(info.name) for info in pkgutil.walk_packages(mce_monai.__path__, "mce_monai.")]
+    kernels = [value for module in modules for value in vars(module).values() if numba.extending.is_jitted(value)]
+    assert len(kernels) > 15
+    for function in (found.py_func for found in kernels):
+        callees = filter(numba.extending.is_jitted, map(function.__globals__.get, function.__code__.co_names))
+        assert {callee.__module__ for callee in callees} <= {function.__module__}

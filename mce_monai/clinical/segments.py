@@ -91,6 +91,6 @@ def mean_power(counts: np.ndarray, power_of_level: np.ndarray) -> np.ndarray:
 
 def log_compressed(dynamic_range_db: float) -> np.ndarray:
     """The echo power of each grey level, with white as 1, for a plain logarithmic display."""
-    if not 10 <= dynamic_range_db <= 150:
-        raise InputError(f"a dynamic range of {dynamic_range_db} dB is not between 10 and 150")
+    if not 15 <= dynamic_range_db <= 150:
+        raise InputError(f"a dynamic range of {dynamic_range_db} dB is not between 15 and 150")
     return 10 ** ((np.arange(256) / 255 - 1) * dynamic_range_db / 10)

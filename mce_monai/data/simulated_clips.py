@@ -17,7 +17,7 @@ from mce_monai.data.files import replacing, write_json
 from mce_monai.data.masks import write_mask
 from mce_monai.data.reader import read_clip, read_label_map
 from mce_monai.errors import InputError
-from mce_monai.shape.landmarks import label_from_landmarks, landmarks_from_label
+from mce_monai.shape.landmarks import ENDO_APEX, label_from_landmarks, landmarks_from_label
 from mce_monai.simulate.contrast import Sector, nominal_spacing
 from mce_monai.simulate.flash_clip import Anatomy, FlashClip, Study
 from mce_monai.simulate.screen import Screen
@@ -31,7 +31,7 @@ def write_simulated_clips(
 ) -> list[Path]:  # fmt: skip
     """For each of the seeds from `seed` on: `NAME.dcm`, `NAME_gt.nii.gz` and `NAME_truth.json`.
 
-    `anatomy` is a folder of annotated B-mode frames to draw on, in place of the built-in heart. `options` are those
+    `anatomy` is a folder of label maps to draw on, in place of the built-in heart. `options` are those
     of `Study`.
     """
     study = Study(**options)
@@ -65,23 +65,25 @@ def write_simulated_clips(
 
 
 def anatomy_of(case: Case, cases: Sequence[Case] = ()) -> Anatomy:
-    """The anatomy of an annotated frame, with the ES contour of the same patient and view if `cases` has one."""
-    clip = read_clip(case["image"])
-    partners = [
-        c for c in cases if (c["patient"], c.get("view"), c.get("phase")) == (case["patient"], case.get("view"), "ES")
-    ]
+    """The anatomy of a label map, with the ES contour of the same patient and view if `cases` has one.
+
+    If its B-mode picture lies beside it, that lends its sector and clutter.
+    """
+    has_picture = case["image"].is_file()
+    clip = read_clip(case["image"]) if has_picture else read_label_map(case["label"])
+    same = (case["patient"], case.get("view"), "ES")
+    partners = [other for other in cases if (other["patient"], other.get("view"), other.get("phase")) == same]
     ed, *es = (
         landmarks_from_label(read_label_map(c["label"]).frames[0], aspect=clip.aspect) for c in [case, *partners[:1]]
     )
     spacing = nominal_spacing(ed, clip.aspect) if clip.spacing_mm is None else np.array(clip.spacing_mm)
     picture = clip.frames[0]
+    if has_picture:
+        sector = Sector.of_picture(picture, spacing)
+    else:
+        sector = Sector((ed[ENDO_APEX, 0] * spacing[0], 0.0), (-0.75, 0.75), len(picture) * spacing[1])
     return Anatomy(
-        ed * spacing,
-        es[0] * spacing if es else None,
-        Sector.of_picture(picture, spacing),
-        picture.shape,
-        spacing,
-        picture,
+        ed * spacing, es[0] * spacing if es else None, sector, picture.shape, spacing, picture if has_picture else None
     )
 
 

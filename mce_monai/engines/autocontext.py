@@ -21,7 +21,7 @@ from mce_monai.forest.trees import Trees
 from mce_monai.imaging.intensity import to_bytes
 from mce_monai.networks.autocontext import AutocontextModel
 from mce_monai.networks.forest import RandomForest
-from mce_monai.volume.autocontext import choose_samples, main_region
+from mce_monai.volume.autocontext import choose_samples, jittered, main_region
 from mce_monai.volume.grid import Volume, resample
 from mce_monai.volume.intensity import shell_contrast
 
@@ -151,6 +151,8 @@ class AutocontextTrainer(Trainer):
         if index > 0:
             stored = self.shelf["found", volume]
             earlier = Volume(stored.values * np.float32(1 / 255), stored.affine)
+            if (random := np.random.default_rng([self.seed, index, volume, 1])).random() < stage.jitter:
+                earlier = jittered(earlier, random)
         grid = stage.grid(image.grid, [] if earlier is None else [earlier], self.network.outputs)
         self.shelf["channels", volume] = Volume(stage.channels(image, earlier, grid), grid.affine)
         return grid.shape
@@ -166,7 +168,9 @@ class AutocontextTrainer(Trainer):
             slot, volume = job
             channels = self.shelf["channels", volume]
             label = resample(self.shelf["label", volume], channels.grid, nearest=True)[0]
-            correct = features.context(channels.values).argmax(axis=0) == label if index > 0 else None
+            correct = (
+                features.context(channels.values).argmax(axis=0) == label if "context" in features.channels else None
+            )
             random, stage = np.random.default_rng([self.seed, index, volume]), self.network.stages[index]
             chosen = choose_samples(
                 label,

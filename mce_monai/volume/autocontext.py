@@ -29,7 +29,7 @@ class Stage:
 
     spacing_mm: Sequence[float]
     tests: Mapping[str, float]
-    reach_mm: float = 30.0
+    reach_mm: float | Sequence[float] = 30.0
     image_patches_mm: Sequence[float] = (0, 10, 20)
     context_patches_mm: Sequence[float] = (0, 15)
     margin_mm: float | None = None
@@ -49,6 +49,10 @@ class Stage:
 
     background_samples: float = 1.0
     """How many times a class's share the background gets in a balanced stage, since it is so much more varied."""
+    repeats: int = 1
+    """How often the stage runs on new data, each time on its own last result. One pass moves a border only so far."""
+    jitter: float = 0.0
+    """In training, the share of volumes whose context is moved and resized, so that trees learn large corrections."""
     flatten_mm: float = 0.0
     """Also show the image divided by its mean over this width, which takes out an MRI coil's shading."""
     smooth_mm: float = 0.0
@@ -58,7 +62,7 @@ class Stage:
         return any(weight > 0 and group in TEST_KINDS.get(kind, ()) for kind, weight in self.tests.items())
 
     def features(self, classes: int, *, first: bool) -> Features:
-        earlier = [] if first else ["context", *["geodesic"] * self.uses("geodesic")]
+        earlier = [group for group in ("context", "geodesic") if self.uses(group) and not first]
         patches = {
             "image": self.image_patches_mm,
             "context": self.context_patches_mm,
@@ -75,7 +79,7 @@ class Stage:
             box_sizes={
                 group: [sizes_in_voxels(mm, self.spacing_mm) for mm in sizes] for group, sizes in patches.items()
             },
-            reach=[min(round(self.reach_mm / step), MAX_REACH) for step in self.spacing_mm],
+            reach=np.minimum(np.round(np.divide(self.reach_mm, self.spacing_mm)), MAX_REACH).astype(int).tolist(),
             tests=dict(self.tests),
             near_bias=self.near_bias,
             thresholds=self.thresholds,
@@ -128,7 +132,9 @@ class Stage:
             return to_bytes(255 * np.exp(-distance / _GEODESIC_SCALE_MM))[None]
 
         seeds = [seed_of(maps) for maps in earlier.values[1:]] if self.uses("geodesic") or self.centres_only else []
-        if self.centres_only:
+        if not self.uses("context"):
+            context = picture[:0]
+        elif self.centres_only:
             context = np.stack([ndimage.maximum_filter(seed, 5) for seed in seeds]) * np.uint8(255)
         else:
             context = np.concatenate(
@@ -182,6 +188,16 @@ def ellipsoid_radius(probability: np.ndarray, to_map: np.ndarray, shape: Sequenc
     return np.sqrt(sum(sum(factor * axis for factor, axis in zip(row, axes, strict=True)) ** 2 for row in rows))
 
 
+def jittered(earlier: Volume, random: np.random.Generator) -> Volume:
+    """The same probabilities, moved by a few millimetres and stretched about the first class's centre."""
+    centre, spacing = class_centre(earlier.values[1]), earlier.grid.spacing
+    # Thick slices stay where they are: a part of one cannot be seen.
+    free = spacing < 2 * spacing.min()
+    scale = np.exp((random.uniform(-0.15, 0.3) + random.normal(0, 0.08, len(centre))) * free)
+    start = centre * (1 - scale) + random.normal(0, 3, len(centre)) * free / spacing
+    return Volume(earlier.values, earlier.grid.part(start, scale, earlier.grid.shape).affine)
+
+
 def run_stages(
     frames: Sequence[Volume],
     stages: Sequence[Stage],
@@ -196,7 +212,8 @@ def run_stages(
     cannot wander off to another chamber; the last stage still sees only the frame's own image.
     """
     found: list[Volume] = []
-    for stage, classify in zip(stages, classifiers, strict=True):
+    passes = [pair for pair in zip(stages, classifiers, strict=True) for _ in range(pair[0].repeats)]
+    for stage, classify in passes:
         if temporal and len(found) > 2:
             threes = (found[min(max(index, 1), len(found) - 2) - 1 :][:3] for index in range(len(found)))
             medians = [Volume(np.median([v.values for v in three], axis=0), three[0].affine) for three in threes]

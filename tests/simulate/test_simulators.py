@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from phantoms import SPACING, camus_like, load_nifti
 from scipy import ndimage
 
+from mce_monai.data.reader import read_clip
+from mce_monai.data.simulated_clips import write_simulated_clips
 from mce_monai.shape.landmarks import CAVITY, WALL, label_from_landmarks
 from mce_monai.shape.wall import wall_rungs
 from mce_monai.simulate.flash_clip import Anatomy, FlashClip, Study
@@ -58,3 +61,17 @@ def test_a_simulated_volume_has_a_dark_beating_cavity_in_a_pyramid():
     shell = ndimage.binary_dilation(ed, iterations=2) & (ed == 0) & (volume > 0)
     assert volume[ed > 0].mean() < 0.85 * volume[shell].mean()
     assert np.count_nonzero(volume[..., 5]) < 0.2 * np.count_nonzero(volume[..., 25])
+
+
+@pytest.mark.parametrize("with_pictures", [True, False])
+def test_a_clip_can_take_its_anatomy_from_label_maps(tmp_path, with_pictures):
+    folder = camus_like(tmp_path / "data", 1) / "patient0"
+    for path in [] if with_pictures else folder.glob("*_E?.nii.gz"):
+        path.unlink()
+    (path,) = write_simulated_clips(tmp_path, anatomy=folder, triggered=True)
+    clip, masks = read_clip(path), load_nifti(path.with_name(f"{path.stem}_gt.nii.gz"))
+    assert clip.spacing_mm == pytest.approx(SPACING)
+    assert np.diff(clip.times_s).max() > 0.6
+    assert (masks[..., -1] == CAVITY).sum() == pytest.approx(
+        (load_nifti(folder / "patient0_4CH_ES_gt.nii.gz") == CAVITY).sum(), rel=0.03
+    )
