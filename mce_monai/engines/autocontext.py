@@ -152,7 +152,7 @@ class AutocontextTrainer(Trainer):
             stored = self.shelf["found", volume]
             earlier = Volume(stored.values * np.float32(1 / 255), stored.affine)
             if (random := np.random.default_rng([self.seed, index, volume, 1])).random() < stage.jitter:
-                earlier = jittered(earlier, random)
+                earlier = jittered(earlier, stage.jitter_growth, random)
         grid = stage.grid(image.grid, [] if earlier is None else [earlier], self.network.outputs)
         self.shelf["channels", volume] = Volume(stage.channels(image, earlier, grid), grid.affine)
         return grid.shape

@@ -53,6 +53,8 @@ class Stage:
     """How often the stage runs on new data, each time on its own last result. One pass moves a border only so far."""
     jitter: float = 0.0
     """In training, the share of volumes whose context is moved and resized, so that trees learn large corrections."""
+    jitter_growth: Sequence[float] = (-0.15, 0.3)
+    """The range of that resizing, on a log scale."""
     flatten_mm: float = 0.0
     """Also show the image divided by its mean over this width, which takes out an MRI coil's shading."""
     smooth_mm: float = 0.0
@@ -188,12 +190,12 @@ def ellipsoid_radius(probability: np.ndarray, to_map: np.ndarray, shape: Sequenc
     return np.sqrt(sum(sum(factor * axis for factor, axis in zip(row, axes, strict=True)) ** 2 for row in rows))
 
 
-def jittered(earlier: Volume, random: np.random.Generator) -> Volume:
+def jittered(earlier: Volume, growth: Sequence[float], random: np.random.Generator) -> Volume:
     """The same probabilities, moved by a few millimetres and stretched about the first class's centre."""
     centre, spacing = class_centre(earlier.values[1]), earlier.grid.spacing
     # Thick slices stay where they are: a part of one cannot be seen.
     free = spacing < 2 * spacing.min()
-    scale = np.exp((random.uniform(-0.15, 0.3) + random.normal(0, 0.08, len(centre))) * free)
+    scale = np.exp((random.uniform(growth[0], growth[1]) + random.normal(0, 0.08, len(centre))) * free)
     start = centre * (1 - scale) + random.normal(0, 3, len(centre)) * free / spacing
     return Volume(earlier.values, earlier.grid.part(start, scale, earlier.grid.shape).affine)
 
