@@ -159,7 +159,7 @@ def test_perfusion_of_a_simulated_tinted_clip_matches_its_truth(flash_clip, tmp_
         for r, t in zip(read_csv(tmp_path / flash_clip.stem / "perfusion.csv"), truth["segments"], strict=True)
         if r["status"] == "ok"
     ]
-    assert len(pairs) >= 5
+    assert [true for _, true in pairs] == [true for true in truth["segments"] if not true["obscured"]]
     assert np.median([abs(float(row["beta_per_s"]) / true["beta_per_s"] - 1) for row, true in pairs]) < 0.15
     assert min(pairs, key=lambda pair: float(pair[0]["relative_flow_per_s"]))[1]["defect"]
 

@@ -47,7 +47,10 @@ def outline_bounds(outline: np.ndarray) -> np.ndarray:
 def _background(picture: np.ndarray) -> int:
     """The dark shade that fills much of the screen; 0 for a picture that is cut tightly round its echoes."""
     counts = np.bincount(picture.ravel(), minlength=64)[:64]
-    return int(counts.argmax()) if counts.max() > 0.15 * picture.size else 0
+    # In a dark picture the commonest shade is the sector's own black, and the screen round it may be a little lighter.
+    rim = np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
+    nearly_black = np.flatnonzero(np.bincount(rim, minlength=9)[:9] > 0.15 * rim.size).max(initial=0)
+    return int(max(counts.argmax() if counts.max() > 0.15 * picture.size else 0, nearly_black - 1))
 
 
 def _flat_areas(picture: np.ndarray) -> np.ndarray:

@@ -52,7 +52,8 @@ class AssessVolume(Transform):
     """Judge the first class of an autocontext result against the `image`.
 
     Later stages can draw a ventricle from context alone, so the region must also stand out from its surroundings as
-    those in training did: with under 0.4 times `least_contrast`, `InputError` is raised.
+    those in training did: with under 0.4 times `least_contrast`, or 0.8 times if the forests are unsure too,
+    `InputError` is raised.
 
     Args:
         least_contrast: a low `shell_contrast` among the training volumes; 0 turns that check off.
@@ -69,7 +70,7 @@ class AssessVolume(Transform):
             contrasts.append(shell_contrast(resample(picture, frame.grid)[0], region, frame.grid.spacing))
             confidences.append(float(frame.values[1][region].mean()))
         standing_out = np.median(contrasts) / self.least_contrast if self.least_contrast else 1.0
-        if standing_out < 0.4:
+        if standing_out < (0.8 if np.median(confidences) < _MIN_CONFIDENCE else 0.4):
             raise InputError(
                 "nothing like the trained structure was found: the best region does not stand out from its surroundings"
             )

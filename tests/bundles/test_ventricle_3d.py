@@ -14,7 +14,7 @@ from mce_monai.networks import AutocontextModel
 from mce_monai.workflow import run_config
 
 TRAIN, EVALUATE = config("ventricle_3d", "train"), config("ventricle_3d", "evaluate")
-TINY = {"trees": 3, "candidates": 20, "samples_per_class": 300, "copies": 1, "held_out": 0}
+TINY = {"trees": 3, "candidates": 20, "min_samples": 6, "samples_per_class": 300, "copies": 1, "held_out": 0}
 
 
 @pytest.fixture(scope="module")
