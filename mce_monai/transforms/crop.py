@@ -24,6 +24,7 @@ from mce_monai.networks.box import BoxNetwork, one_thread_per_operation
 from mce_monai.shape.boxes import box_in_crop, box_matrix
 from mce_monai.transforms.base import Data, DictionaryForm
 
+_LEAST_SECTOR_WIDTH = 1.2  # of its depth
 _FRAMES_PER_BATCH = 4
 _GPU_FRAMES_PER_BATCH = 64
 _SECTOR_IN_BOX_HEIGHTS = np.array([-0.95, -0.6, 0.85, 1.0])  # where a sector usually lies round the box's centre
@@ -53,7 +54,11 @@ class DetectBox(Transform):
     def __call__(self, image: NdarrayOrTensor) -> tuple[MetaTensor, MetaTensor | None]:
         frames, aspect, size = frames_of(image)[:, 0], aspect_of(image), self.network.view_size
         if self.box is None:
-            to_input = view_matrix(outline_bounds(sector_of(image)), size, aspect)
+            bounds = outline_bounds(sector_of(image))
+            if known(image, "sector") is not None:  # a dark sector's sides go unseen, which must not enlarge the heart
+                missing = max(_LEAST_SECTOR_WIDTH * (bounds[3] - bounds[1]) * aspect - (bounds[2] - bounds[0]), 0)
+                bounds += missing * np.array([-0.5, 0, 0.5, 0])
+            to_input = view_matrix(bounds, size, aspect)
         else:
             upright = box_matrix(np.array([*self.box[:2], 1, 1, self.box[4]]), aspect=aspect)
             to_input = upright @ view_matrix(_SECTOR_IN_BOX_HEIGHTS * self.box[3], size)

@@ -6,13 +6,21 @@ from monai.transforms import Transform
 
 from mce_monai.clinical.areas import cavity_area, wall_area
 from mce_monai.clinical.findings import Findings
-from mce_monai.data.tensors import as_array, known, meta_of
+from mce_monai.data.tensors import as_array, aspect_of, known, meta_of
 from mce_monai.errors import InputError
 from mce_monai.imaging.tints import MIXED
 from mce_monai.shape.landmarks import ENDO_APEX, base_of
+from mce_monai.shape.wall import wall_rungs
 from mce_monai.transforms.base import DictionaryForm
 
 _PLAUSIBLE_LENGTH_MM = (20, 140)  # from a newborn's ventricle to a grossly dilated one
+
+
+def _has_collapsed_wall(landmarks: np.ndarray) -> bool:
+    """Where a map shows no wall, the fit agrees with it best by making the wall very thin."""
+    inner, outer = wall_rungs(landmarks, 24)
+    thickness = np.linalg.norm(outer - inner, axis=1)[1:-1]
+    return bool(thickness.min() < 0.3 * np.median(thickness))
 
 
 class AssessFit(Transform):
@@ -32,7 +40,8 @@ class AssessFit(Transform):
             raise ValueError("these landmarks do not come from FitShape")
         if np.median(agreement) < self.fail_below and agreement.max() < 1:  # 1 marks a frame that the user traced
             raise InputError("no left ventricle was found; the picture must be an apical view with the apex up")
-        doubtful = agreement < self.review_below
+        collapsed = np.array([_has_collapsed_wall(frame) for frame in as_array(landmarks) * [1, aspect_of(landmarks)]])
+        doubtful = (agreement < self.review_below) | collapsed
         columns = {"frame": np.arange(len(agreement)), "fit_agreement": agreement, "doubtful": doubtful}
         findings = Findings({"fit_agreement": np.median(agreement)}, {"frames": columns})
         if doubtful.mean() >= 0.1:

@@ -161,3 +161,11 @@ def test_volume_transforms_keep_the_affine_and_move_labels_with_the_image():
     assert dice(moved, label > 0) < 0.95 < dice(data["image"].numpy() > 120, moved)
     assert data["distance"][0, 15, 15, 0] == pytest.approx(12)
     assert torch.equal(data["distance"].affine.float(), affine)
+
+
+def test_a_wall_that_has_collapsed_asks_for_review():
+    landmarks = ventricle()[None]
+    assess = t.AssessFit()
+    assert not assess(MetaTensor(landmarks, meta={"fit_agreement": np.array([0.95])})).reasons
+    landmarks[0, 54:61] = landmarks[0, 22:15:-1] - [0, 0.5]
+    assert "doubtful" in assess(MetaTensor(landmarks, meta={"fit_agreement": np.array([0.95])})).reasons[0]
