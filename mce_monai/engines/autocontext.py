@@ -92,6 +92,7 @@ class AutocontextTrainer(Trainer):
         self.trees, self.growth, self.bagging, self.folds = trees, Growth(**(growth or {})), bagging, folds
         self.sampling = {"per_class": samples_per_class, "classes": network.classes, "keep_correct": keep_correct}
         self.memory_gb, self.skip_unusable, self.seed, self.work_dir = memory_gb, skip_unusable, seed, work_dir
+        self.dice: np.ndarray = np.zeros(0)
         self.add_event_handler(Events.STARTED, self._shelve_volumes)
         self.add_event_handler(Events.COMPLETED, lambda: self.shelf.folder.cleanup())
         self._register_handlers(train_handlers or [])
