@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
+from logging.config import fileConfig
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -36,7 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
     segment = _bundle_command(
         commands, "segment", "contours, volumes and EF of apical 2D frames and clips", "myocardium_2d", "inference.json"
     )
-    segment.add_argument("--view", type=str.upper, choices=_VIEWS, help="recorded in the result")
+    segment.add_argument("--view", type=str.upper, choices=_VIEWS, help="recorded, and picks from a folder of models")
     segment.add_argument("--biplane", action="store_true", help="the two inputs are one heart's A2C and A4C clips")
     _add_clip_options(segment)
 
@@ -61,6 +62,15 @@ def build_parser() -> argparse.ArgumentParser:
     hearts = _simulate_command(kinds, "volume", "beating hearts in 3D echo", _simulate_volume)
     hearts.add_argument("--frames", type=int, metavar="N", help="frames in the beat; 2 writes only ED and ES (12)")
     hearts.add_argument("--size", type=int, metavar="N", help="voxels along each side of the 160 mm cube (160)")
+
+    add = _command(
+        commands, "reproduce", "both papers' experiments, with baselines, in MLflow", _reproduce
+    ).add_argument
+    add("--dataset-dir", type=Path, required=True, metavar="PATH", help="2D tracings: train/, valid/ and sequences/")
+    add("--volumes-dir", type=Path, metavar="PATH", help="3D tracings, as in CETUS, in place of simulated hearts")
+    add("--quick", action="store_true", help="everything, but too small to conclude from")
+    add("--processes", type=int, metavar="N", help="jobs at once, each of up to 4 GB (the cores, at most 4)")
+    add("--distance-views", type=str.upper, nargs="+", choices=_VIEWS, help="whose pixel size is trusted (A4C)")
     return parser
 
 
@@ -159,6 +169,13 @@ def _study(table: Path, output_dir: Path, **defaults: Any) -> None:
     from mce_monai.study import run_study
 
     run_study(table, output_dir, bundle_config("myocardium_2d", "inference.json").parent, _RowParser(), defaults)
+
+
+def _reproduce(**options: Any) -> None:
+    from mce_monai.reproduce.command import reproduce
+
+    fileConfig(bundle_config("myocardium_2d", "logging.conf"), disable_existing_loggers=False)
+    reproduce(**options)
 
 
 def _simulate_command(kinds: Any, name: str, summary: str, action: Any) -> argparse.ArgumentParser:

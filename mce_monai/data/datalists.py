@@ -38,8 +38,13 @@ def split_folder(dataset_dir: Path, split: str) -> Path:
     return dataset_dir / split if (dataset_dir / split).is_dir() else dataset_dir
 
 
-def find_annotations(dataset_dir: Path, split: str = "train") -> list[Case]:
-    """Each `NAME_gt.*` label map with the picture `NAME.*` beside it, as in CAMUS.
+def standard_view(view: str) -> str:
+    """`A4C` for CAMUS's `4CH`, and so on."""
+    return f"A{view.upper().strip('ACH')}C"
+
+
+def find_annotations(dataset_dir: Path, split: str = "train", view: str | None = None) -> list[Case]:
+    """Each `NAME_gt.*` label map with the picture `NAME.*` beside it, as in CAMUS; with `view`, those that name it.
 
     The patient is the subfolder or, for files that lie loose, NAME up to its first underscore. A patient's
     `*_sequence` clips count only if it has no single frames, since those are taken from them.
@@ -59,7 +64,10 @@ def find_annotations(dataset_dir: Path, split: str = "train") -> list[Case]:
                 case[key] = match[1]
         if name.endswith("sequence") and "view" in case:
             case["frame_rate"] = info_number(folder / f"Info_{case['view']}.cfg", "FrameRate")
-        cases.append(case)
+        if view is None or standard_view(view) == standard_view(case.get("view", "")):
+            cases.append(case)
+    if not cases and view is not None:
+        raise InputError(f"{root}: no annotation has _{view} in its name")
     if not cases:
         raise InputError(
             f"{root}: no annotations; expected pictures NAME.nii.gz with label maps NAME_gt.nii.gz beside them"

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +44,25 @@ def find_volume_inputs(paths: Any, output_dir: Path, pair: bool = False) -> list
         except InputError as error:  # the volume itself can still be segmented
             logger.warning("%s; %s is not paired", error, case["name"])
             subject, phase = case["name"], None
-        case["pair"], case["phase"] = (
-            ("given", ("ED", "ES")[index]) if pair else ((case["source"].parent, subject), phase)
+        case["patient"], case["phase"] = (
+            ("given", ("ED", "ES")[index]) if pair else (str(case["source"].parent / subject), phase)
         )
-    return cases
+    return _paired(cases)
+
+
+def _paired(cases: list[Case]) -> list[Case]:
+    """Where a patient has one ED and one ES volume, the two get a `pair`, and ES comes directly after ED."""
+    phases = defaultdict(list)
+    for case in cases:
+        phases[case["patient"], case["phase"]].append(case)
+    ordered = []
+    for case in cases:
+        ed, es = (phases[case["patient"], phase] for phase in ("ED", "ES"))
+        if not (case["phase"] and len(ed) == len(es) == 1):
+            ordered.append(case)
+        elif case["phase"] == "ED":
+            ordered += [member | {"pair": case["patient"]} for member in ed + es]
+    return ordered
 
 
 def find_volume_annotations(dataset_dir: Path, split: str = "train", propagated_frames: int = 0) -> list[Case]:
@@ -56,7 +72,7 @@ def find_volume_annotations(dataset_dir: Path, split: str = "train", propagated_
     `labelled_image`, for `PropagateLabeld`.
     """
     if (dataset_dir / "dataset.json").is_file():
-        return _decathlon_cases(dataset_dir / "dataset.json", split)
+        return _paired(_decathlon_cases(dataset_dir / "dataset.json", split))
     cases = _mesh_cases(split_folder(dataset_dir, split)) or find_annotations(dataset_dir, split)
     for case in cases:
         case["phase"] = case.get("phase") or subject_and_phase(case["image"])[1]
@@ -64,7 +80,7 @@ def find_volume_annotations(dataset_dir: Path, split: str = "train", propagated_
     with_phases = {case["patient"] for case in cases if case["phase"]}
     cases = [case for case in cases if not (case["patient"] in with_phases and case["name"].lower().endswith("_4d"))]
     patients = dict.fromkeys(case["patient"] for case in cases) if propagated_frames else {}
-    return cases + [
+    return _paired(cases) + [
         c for p in patients for c in _other_frames([c for c in cases if c["patient"] == p], propagated_frames)
     ]
 

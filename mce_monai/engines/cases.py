@@ -22,11 +22,13 @@ class CaseEvaluator(Evaluator):
 
     `state.output` is a list of one dictionary, as MONAI's handlers expect. Handlers on `MODEL_COMPLETED` see only cases
     that have succeeded so far, and may fail them. Handlers on `ITERATION_COMPLETED` see every case; a failed one holds
-    its datalist entry and the cause under `error`.
+    its datalist entry and the cause under `error`. A case that directly follows a good one with the same `pair` holds
+    that one as its `partner`.
 
     Args:
         dataset: the cases with their preprocessing.
-        network, inferer: make `pred` from the entry `input_key`.
+        network, inferer: make `pred` from the entry `input_key`. Without a network there is no `pred`.
+        pass_partner: give the inferer the partner's `pred`, as `partner`.
         postprocessing: applied to the case after that.
         val_handlers: Ignite handlers.
     """
@@ -34,33 +36,41 @@ class CaseEvaluator(Evaluator):
     def __init__(
         self,
         dataset: Dataset,
-        network: torch.nn.Module,
+        network: torch.nn.Module | None,
         inferer: Inferer,
         postprocessing: Callable[[Any], Any] | None = None,
         input_key: str = "image",
         val_handlers: Sequence | None = None,
+        pass_partner: bool = False,
     ) -> None:
         super().__init__("cpu", range(len(dataset)), val_handlers=val_handlers, decollate=False)
         self.dataset, self.network, self.inferer = dataset, network, inferer
-        self.postprocessing, self.input_key = postprocessing, input_key
+        self.postprocessing, self.input_key, self.pass_partner = postprocessing, input_key, pass_partner
         self.failed = 0
+        self.waiting: dict[str, Any] = {}
 
     def process(self, case: dict[str, Any]) -> dict[str, Any]:
         """Inference and postprocessing of one preprocessed case."""
-        inputs = case[self.input_key]
-        with self.mode(self.network):
-            batch = self.inferer(with_meta(as_array(inputs)[None], inputs), self.network)
-        case = {**case, "pred": with_meta(as_array(batch)[0], batch)}
+        if self.network is not None:
+            inputs = case[self.input_key]
+            more = {"partner": case["partner"]["pred"]} if self.pass_partner and "partner" in case else {}
+            with self.mode(self.network):
+                batch = self.inferer(with_meta(as_array(inputs)[None], inputs), self.network, **more)
+            case = {**case, "pred": with_meta(as_array(batch)[0], batch)}
         return case if self.postprocessing is None else self.postprocessing(case)
 
     def _iteration(self, engine: Any, batchdata: Any) -> Any:
+        entry: Mapping[str, Any] = self.dataset.data[batchdata]
+        waiting, self.waiting = self.waiting, {}
+        partner = {"partner": waiting} if waiting and waiting["pair"] == entry.get("pair") else {}
         self.state.output = None  # frees the last clip before the next is read
         try:
-            self.state.output = [self.process(self.dataset[batchdata])]
+            self.state.output = [self.process(self.dataset[batchdata] | partner)]
             self.fire_event(IterationEvents.MODEL_COMPLETED)
+            if "pair" in entry and not partner:
+                self.waiting = self.state.output[0]
         except Exception as error:
             logger.debug("a case failed", exc_info=True)
-            entry: Mapping[str, Any] = self.dataset.data[batchdata]
             self.state.output = [{**entry, "error": one_line(error)}]
             self.failed += 1
             with tqdm.external_write_mode():

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from mce_monai.compiled import chunks, thread_count, thread_map
 from mce_monai.data.tensors import as_array
 from mce_monai.errors import InputError
+from mce_monai.forest.entangled import EntangledSet
 from mce_monai.forest.grower import Growth
 from mce_monai.forest.training import TrainingSet
 from mce_monai.forest.trees import Trees
@@ -60,9 +61,8 @@ class ForestTrainer(Trainer):
         features, shape = self.network.features, self.dataset[0]["image"].shape[1:]
         room = max(1, int(self.memory_gb * 1e9 / TrainingSet.bytes_per_image(features, shape)))
         order = np.tile(np.random.default_rng(self.seed).permutation(len(self.dataset)), self.copies)[:room]
-        self.training_set = TrainingSet(
-            features, self.network.classes, shape, len(order), as_array(self.network.outlines)
-        )
+        kind = EntangledSet if features.entangled_depths else TrainingSet
+        self.training_set = kind(features, self.network.classes, shape, len(order), as_array(self.network.outlines))
         for slot, index in enumerate(tqdm(order, desc="feature maps", unit="picture", leave=False, disable=None)):
             item = self.dataset[index]
             self.training_set.put(slot, as_array(item["image"]), as_array(item["label"])[0])

@@ -55,6 +55,8 @@ class Features:
     """The forest leaves alone every pixel where the context gives a class at least this probability."""
     band_margin: int = 0
     """Pixels by which the remaining band is widened."""
+    entangled_depths: Sequence[int] = ()
+    """For each of these depths, one of the last `channels` is no input but the tree's own map at that depth."""
 
     def __post_init__(self) -> None:
         if unknown := sorted(set(self.tests) - set(TEST_KINDS)):
@@ -65,6 +67,8 @@ class Features:
             raise InputError(f"each channel must be one of {CHANNEL_GROUPS} and have box sizes")
         if any(len(size) != self.ndim or min(size) < 1 for sizes in self.box_sizes.values() for size in sizes):
             raise InputError(f"each box size must be {self.ndim} positive numbers")
+        if self.entangled_depths and self.certainty is not None:
+            raise InputError("an entangled forest classifies every pixel, so its certainty must be null")
         if not self.kinds:
             raise InputError("none of the kinds of test has maps to look at")
 

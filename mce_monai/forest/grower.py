@@ -40,8 +40,9 @@ def grow_tree(
     classes: int,
     growth: Growth,
     seed: int,
+    starts: np.ndarray | None = None,
 ) -> Trees:
-    """One tree on the samples at `addresses`.
+    """One tree on the samples at `addresses` or, with `starts`, one on each run of them that begins there.
 
     `stacks` holds the shared maps and then every image's own maps, flattened. A sample's address is its place in a
     map plus the size of the own maps of all images before its own.
@@ -50,12 +51,13 @@ def grow_tree(
     for row, groups in zip(kinds, TEST_KINDS.values(), strict=True):
         row[:] = [n for g in groups for n in (np.argmax(features.map_groups == g), np.sum(features.map_groups == g))]
     odds = np.cumsum([features.tests[kind] if kind in features.kinds else 0.0 for kind in TEST_KINDS], dtype=float)
+    bounds = np.append(0 if starts is None else starts, len(addresses)).astype(np.int64)
     nodes = _grow(
-        stacks, addresses.astype(np.int64), labels.astype(np.uint8), classes, strides, features.shared_count,
+        stacks, addresses.astype(np.int64), labels.astype(np.uint8), bounds, classes, strides, features.shared_count,
         kinds, odds / odds[-1], np.array(features.reach), float(features.near_bias), features.thresholds,
         growth.max_depth, growth.min_samples, growth.candidates, growth.scored_samples, np.array([seed], np.uint64),
     )  # fmt: skip
-    return Trees(np.zeros(1, np.int32), *nodes)
+    return Trees(np.arange(len(bounds) - 1, dtype=np.int32), *nodes)
 
 
 @kernel
@@ -146,9 +148,9 @@ def _best_split(
 
 @kernel
 def _grow(
-    stacks: np.ndarray, addresses: np.ndarray, labels: np.ndarray, classes: int, strides: np.ndarray, shared_count: int,
-    kinds: np.ndarray, odds: np.ndarray, reach: np.ndarray, near_bias: float, learn_thresholds: bool,
-    max_depth: int, min_samples: int, candidates: int, scored_samples: int, state: np.ndarray,
+    stacks: np.ndarray, addresses: np.ndarray, labels: np.ndarray, bounds: np.ndarray, classes: int,
+    strides: np.ndarray, shared_count: int, kinds: np.ndarray, odds: np.ndarray, reach: np.ndarray, near_bias: float,
+    learn_thresholds: bool, max_depth: int, min_samples: int, candidates: int, scored_samples: int, state: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
     """Depth first, so that the pixels of a small subtree stay in the cache. Reorders `addresses` and `labels`."""
     # Shared maps are never displaced, and an own map by less than half its size, so the offset tells them apart.
@@ -167,7 +169,8 @@ def _grow(
     spare_addresses, spare_labels = np.empty_like(addresses), np.empty_like(labels)
     counts = np.empty(classes, np.int64)
 
-    pending, node_count = [(0, 0, total, 0)], 1
+    node_count = len(bounds) - 1
+    pending = [(root, bounds[root], bounds[root + 1], 0) for root in range(node_count)]
     while pending:
         node, start, stop, depth = pending.pop()
         size = stop - start

@@ -47,6 +47,15 @@ class TrainingSet:
     ) -> Trees:
         """One tree, on a random `fraction` of the samples of the images in `slots`. It depends on `seed` alone."""
         random = np.random.default_rng(seed)
+        return grow_tree(
+            self.maps.reshape(-1), *self.draw(random, fraction, slots), features=self.features, strides=self.strides,
+            classes=self.classes, growth=growth, seed=int(random.integers(2**63)),
+        )  # fmt: skip
+
+    def draw(
+        self, random: np.random.Generator, fraction: float, slots: Sequence[int] | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The addresses and labels of one tree's samples."""
         addresses, labels = [], []
         for slot in sorted(self.samples) if slots is None else slots:
             pixels, classes = self.samples[slot]
@@ -55,7 +64,4 @@ class TrainingSet:
             labels.append(classes[chosen])
         if sum(map(len, labels)) == 0:
             raise InputError("there are no pixels to grow a tree on")
-        return grow_tree(
-            self.maps.reshape(-1), np.concatenate(addresses), np.concatenate(labels), features=self.features,
-            strides=self.strides, classes=self.classes, growth=growth, seed=int(random.integers(2**63)),
-        )  # fmt: skip
+        return np.concatenate(addresses), np.concatenate(labels)

@@ -39,6 +39,29 @@ class Trees(NamedTuple):
         moved = [part._replace(roots=part.roots + start) for part, start in zip(parts, starts, strict=True)]
         return cls(*map(np.concatenate, zip(*moved, strict=True)))
 
+    def level(self, depth: int) -> np.ndarray:
+        """The nodes that lie `depth` tests below a root."""
+        nodes = self.roots
+        for _ in range(depth):
+            firsts = (nodes + self.branches[nodes])[self.branches[nodes] > 0]
+            nodes = np.concatenate([firsts, firsts + 1])
+        return nodes
+
+    def pruned(self, depth: int) -> "Trees":
+        """The trees as they were at `depth`. Every node holds votes, so nothing has to be grown again."""
+        branches = self.branches.copy()
+        branches[self.level(depth)] = 0
+        return self._replace(branches=branches)
+
+    def grafted(self, leaves: np.ndarray, shoots: "Trees") -> "Trees":
+        """This one tree with each of its `leaves` going on as one of the `shoots`."""
+        joined = Trees.join([self, shoots])
+        roots = joined.roots[1:]
+        for array in (joined.maps, joined.shifts, joined.thresholds):
+            array[leaves] = array[roots]
+        joined.branches[leaves] = np.where(joined.branches[roots] > 0, roots + joined.branches[roots] - leaves, 0)
+        return joined._replace(roots=self.roots, gains=joined.gains.sum(axis=0, keepdims=True))
+
     def importance(self) -> dict[str, float]:
         """Each kind of test's share of the forest's information gain."""
         totals = self.gains.sum(axis=0, dtype=np.float64)

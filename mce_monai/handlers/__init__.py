@@ -2,6 +2,7 @@
 
 from mce_monai.handlers.base import CaseWriter
 from mce_monai.handlers.biplane import BiplanePair
+from mce_monai.handlers.budget import TimeBudget
 from mce_monai.handlers.contours import ContourWriter, OverlayWriter
 from mce_monai.handlers.metrics import CaseMetrics
 from mce_monai.handlers.progress import Progress
@@ -25,4 +26,5 @@ __all__ = [
     "ResultWriter",
     "SliceWriter",
     "SurfaceWriter",
+    "TimeBudget",
 ]

@@ -15,11 +15,10 @@ from mce_monai.errors import InputError, one_line
 from mce_monai.handlers.base import Case
 from mce_monai.handlers.results import status_of
 from mce_monai.metrics.segmentation import Dice, Hausdorff, Jaccard, MeanAbsoluteDistance, RegionSize
-from mce_monai.metrics.summaries import REFERENCE, Row, describe, grouped
+from mce_monai.metrics.summaries import GROUPS, REFERENCE, Row, describe_by_group, flattened
 
 METRICS_VERSION = 1
 _SCORES = {"dice": Dice, "jaccard": Jaccard, "mad_mm": MeanAbsoluteDistance, "hausdorff_mm": Hausdorff}
-_GROUPS = ("view", "phase")
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +27,7 @@ class CaseMetrics:
     """Scores each case's `mask` against its `label`, frame by frame. A failed case is scored as an empty mask.
 
     At the end it writes both files, and puts the summary into `state.metrics` under names such as `wall_dice/mean`.
+    A case with `edges` has its distances measured from those, and its `scores`, a value a frame, become columns.
 
     Args:
         output_dir: where the files go.
@@ -55,7 +55,6 @@ class CaseMetrics:
             summaries,
         )
         self.rows: list[Row] = []
-        self.sizes: dict[str, None] = {}
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, lambda: self.rows.clear())
@@ -65,7 +64,7 @@ class CaseMetrics:
     def _add_rows(self, engine: Any) -> None:
         for case in engine.state.output:
             status, reasons = status_of(case)
-            row = {"case": case["name"], **{key: case.get(key) for key in ("patient", *_GROUPS)}}
+            row = {"case": case["name"], **{key: case.get(key) for key in ("patient", *GROUPS)}}
             row |= {"status": status, "reasons": "; ".join(reasons)}
             try:
                 self.rows += [row | scores for scores in self._score(case)]
@@ -81,37 +80,35 @@ class CaseMetrics:
         if predicted.shape != reference.shape:
             raise InputError(f"it has shape {reference.shape[1:]} but its picture {predicted.shape[1:]}")
         # Frames become the batch.
-        pair = [
-            torch.from_numpy(m.reshape(*m.shape[: 1 + len(spacing)], -1)).movedim(-1, 0) for m in (predicted, reference)
-        ]
+        *pair, edges = (
+            torch.from_numpy(m.reshape(*m.shape[: 1 + len(spacing)], -1)).movedim(-1, 0)
+            for m in (predicted, reference, as_array(case.get("edges", predicted)))
+        )
         values, size = list(self.classes.values()), "area_mm2" if len(spacing) == 2 else "volume_ml"
-        results = {"{}_" + name: metric(values)(*pair, spacing_mm=spacing) for name, metric in _SCORES.items()}
+        results = {
+            "{}_" + name: metric(values)(edges if name.endswith("_mm") else pair[0], pair[1], spacing_mm=spacing)
+            for name, metric in _SCORES.items()
+        }
         for prefix, maps in zip(("", REFERENCE), pair, strict=True):
             results[prefix + "{}_" + size] = RegionSize(values)(maps, spacing_mm=spacing)
-        self.sizes |= dict.fromkeys(f"{name}_{size}" for name in self.classes)
         for frame in range(len(pair[0])):
             outlines = [self.outline(maps[frame, 0].numpy(), spacing) for maps in pair] if self.outline else None
-            yield {"frame": frame, "outlines": outlines} | {
+            further = {name: float(numbers[frame]) for name, numbers in case.get("scores", {}).items()}
+            yield {"frame": frame, "outlines": outlines, **further} | {
                 template.format(name): float(table[frame][index])
                 for index, name in enumerate(self.classes)
                 for template, table in results.items()
             }
 
     def _summarise(self, engine: Engine) -> None:
-        scores = [f"{name}_{score}" for name in self.classes for score in _SCORES]
-        summary = describe(self.rows, scores, list(self.sizes))
-        for key in _GROUPS:
-            if groups := grouped(self.rows, key):
-                summary[f"by_{key}"] = {
-                    value: describe(rows, scores, list(self.sizes)) for value, rows in groups.items()
-                }
+        summary = describe_by_group(self.rows)
         for summarise in self.summaries:
             summary |= summarise(self.rows)
         write_csv(
             self.output_dir / "cases.csv", ({k: v for k, v in row.items() if k != "outlines"} for row in self.rows)
         )
         write_json(self.output_dir / "metrics.json", {"format_version": METRICS_VERSION, **summary})
-        engine.state.metrics.update(_flattened(summary))
+        engine.state.metrics.update(flattened(summary))
         dice = ", ".join(f"{name} {summary[f'{name}_dice']['mean']:.3f}" for name in self.classes)
         logger.info(
             "Dice: %s (%d scored, %d failed); see %s",
@@ -120,11 +117,3 @@ class CaseMetrics:
             summary["failed"],
             self.output_dir / "metrics.json",
         )
-
-
-def _flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}/")
-        elif not isinstance(value, str):
-            yield prefix + key, float(value)

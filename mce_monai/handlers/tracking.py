@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 class MLflowRun:
     """Owns a new run from its first use until `finish`. An error, or an exit before that, closes it as failed.
 
-    Attach it to a single engine directly, or give each of several engines a `stage`.
+    Attach it to a single engine directly, or give each of several engines an `MLflowStage`.
 
     Args:
         output_dir: holds `mlruns.db` and `mlartifacts/`, unless `MLFLOW_TRACKING_URI` names another store.
@@ -94,7 +94,7 @@ class MLflowRun:
             self.run_id, [Metric(re.sub(r"[^\w\-./ ]", "_", k), v, now, step) for k, v in numbers.items()]
         )
 
-    def finish(self, status: str = "FINISHED", artifacts: Sequence[Path] = ()) -> None:
+    def finish(self, status: str = "FINISHED", artifacts: Sequence[Path] = (), announce: bool = True) -> None:
         """Log those `artifacts` that exist, close the run, and say how to look at it."""
         if self.run_id is None:
             return
@@ -103,17 +103,19 @@ class MLflowRun:
         self.client.set_terminated(self.run_id, status)
         atexit.unregister(self.finish)
         self.run_id = None
+        if announce:
+            self.announce()
+
+    def announce(self) -> None:
+        """Log how to look at the run."""
         store = shlex.quote(self.uri) if self.own_store else '"$MLFLOW_TRACKING_URI"'  # which may hold a password
         if self.uri.startswith("http"):
             logger.info("The run is in the experiment %s on your MLflow server.", self.experiment)
         else:
             logger.info("To see the run: %s -m mlflow ui --backend-store-uri %s", shlex.quote(sys.executable), store)
 
-    def stage(self, name: str) -> "MLflowStage":
-        return MLflowStage(self, name)
-
     def attach(self, engine: Engine) -> None:
-        self.stage("").attach(engine)
+        MLflowStage(self, "").attach(engine)
         engine.add_event_handler(Events.COMPLETED, lambda: self.finish())
 
 

@@ -1,7 +1,6 @@
 """The 3D pipeline's mask, surfaces and overlay picture. Cases hold an `image`, its `pred` and its `mask`."""
 
 from pathlib import Path
-from typing import Any
 
 from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Findings
@@ -56,23 +55,15 @@ class SliceWriter(CaseWriter):
 
 
 class PairedIndices(CaseWriter):
-    """Adds EDV, ESV, stroke volume and EF to the later of two cases that share a `pair` and have the phases ED and
-    ES.
-    """
-
-    def __init__(self) -> None:
-        self.seen: dict[Any, dict[str, tuple[str, Findings]]] = {}
+    """Adds EDV, ESV, stroke volume and EF to an end-systolic case whose `partner` is the end-diastolic one."""
 
     def write(self, case: Case, folder: Path) -> list[Path]:
-        findings = Findings.merge(case.values())
-        if case.get("phase") and "cavity_volume_ml" in findings.measures:
-            pair = self.seen.setdefault(case["pair"], {})
-            pair[case["phase"]] = case["name"], findings
-            if len(pair) == 2:
-                indices = ejection_indices(*(pair[phase][1].measures["cavity_volume_ml"] for phase in ("ED", "ES")))
-                name, other = pair["ES" if case["phase"] == "ED" else "ED"]
-                reasons = [f"{name}: {reason}" for reason in other.reasons]
-                if indices["stroke_volume_ml"] <= 0:
-                    reasons.append("the ES volume is not smaller than the ED volume")
-                case["indices"] = Findings(indices | {"paired_with": name}, reasons=reasons)
+        ed, es = (Findings.merge(member.values()) for member in (case.get("partner", {}), case))
+        if all("cavity_volume_ml" in findings.measures for findings in (ed, es)):
+            name = case["partner"]["name"]
+            indices = ejection_indices(ed.measures["cavity_volume_ml"], es.measures["cavity_volume_ml"])
+            reasons = [f"{name}: {reason}" for reason in ed.reasons]
+            if indices["stroke_volume_ml"] <= 0:
+                reasons.append("the ES volume is not smaller than the ED volume")
+            case["indices"] = Findings(indices | {"paired_with": name}, reasons=reasons)
         return []

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from monai.inferers import Inferer
 
-from mce_monai.data.tensors import affine_of, as_array, volume_like, volumes_of, with_meta
+from mce_monai.data.tensors import affine_of, as_array, meta_of, volume_like, volumes_of, with_meta
 from mce_monai.errors import InputError
 from mce_monai.networks.autocontext import AutocontextModel
 from mce_monai.volume.autocontext import one_region_each, run_stages
@@ -19,14 +20,17 @@ class AutocontextInferer(Inferer):
 
     Args:
         stages: stop after this many; by default all run.
-        temporal: let neighbouring frames share their context.
+        temporal: let neighbouring frames share their context, and look for the structure only within `partner`, the
+            result for the end-diastolic volume of the same acquisition. At end-systole alone it is easily missed.
     """
 
     def __init__(self, stages: int | None = None, temporal: bool = True) -> None:
         super().__init__()
         self.stages, self.temporal = stages, temporal
 
-    def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
+    def __call__(
+        self, inputs: torch.Tensor, network: Any, *args: Any, partner: Any = None, **kwargs: Any
+    ) -> torch.Tensor:
         if not isinstance(network, AutocontextModel) or not network.stages[: self.stages]:
             raise InputError("autocontext needs an AutocontextModel and at least one stage")
         if len(inputs) != 1:
@@ -34,8 +38,18 @@ class AutocontextInferer(Inferer):
         stages, dims = network.stages[: self.stages], len(network.stages[0].spacing_mm)
         image = with_meta(as_array(inputs)[0], inputs, affine=torch.tensor(affine_of(inputs, 3)))
         classifiers = [lambda channels, forest=forest: forest.predict(channels[None])[0] for forest in network.forests]
+        guided = self.temporal and partner is not None and _same_acquisition(partner, inputs)
         found = run_stages(
-            volumes_of(image, dims), stages, classifiers[: len(stages)], outputs=network.outputs, temporal=self.temporal
-        )
+            volumes_of(image, dims), stages, classifiers[: len(stages)], outputs=network.outputs,
+            temporal=self.temporal, bound=volumes_of(partner, dims)[0] if guided else None,
+        )  # fmt: skip
         result = volume_like([one_region_each(frame.values) for frame in found], image, found[0].affine)
         return with_meta(as_array(result)[None], result)
+
+
+def _same_acquisition(first: Any, second: Any) -> bool:
+    """Whether two tensors were read from files on one grid, so that a place in one is the same in the other."""
+    return all(
+        np.allclose(as_array(meta_of(first).get(key, 0)), as_array(meta_of(second).get(key, 0)), atol=1e-3)
+        for key in ("original_affine", "spatial_shape")
+    )

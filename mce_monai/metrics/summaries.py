@@ -1,7 +1,7 @@
 """Summaries of an evaluation's rows, one for each frame or volume."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from mce_monai.shape.landmarks import landmarks_from_label
 
 Row = dict[str, Any]
 REFERENCE = "reference_"
+GROUPS = ("view", "phase")
+_SCORES = ("_dice", "_jaccard", "_mm", "_deg")
 
 
 def grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:
@@ -30,8 +32,10 @@ def column(rows: Sequence[Row], name: str) -> np.ndarray:
     return np.array([row.get(name, np.nan) for row in rows], dtype=float)
 
 
-def describe(rows: Sequence[Row], scores: Sequence[str], sizes: Sequence[str]) -> dict[str, Any]:
+def describe(rows: Sequence[Row]) -> dict[str, Any]:
     """The mean, spread and range of each score, and each size's agreement with its reference."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    scores, sizes = [n for n in names if n.endswith(_SCORES)], [n for n in names if REFERENCE + n in names]
     summary: dict[str, Any] = {
         "n": len(rows),
         **{s: sum(row["status"] == s for row in rows) for s in ("failed", "review")},
@@ -47,6 +51,23 @@ def describe(rows: Sequence[Row], scores: Sequence[str], sizes: Sequence[str]) -
                 "max": values.max(),
             }
     return summary | {name: agreement(column(rows, name), column(rows, REFERENCE + name)) for name in sizes}
+
+
+def describe_by_group(rows: Sequence[Row]) -> dict[str, Any]:
+    """`describe` of all rows, and of those of each view and phase."""
+    groups = {key: grouped(rows, key) for key in GROUPS}
+    return describe(rows) | {
+        f"by_{key}": {value: describe(part) for value, part in parts.items()} for key, parts in groups.items() if parts
+    }
+
+
+def flattened(summary: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """A summary's numbers under names such as `wall_dice/mean`."""
+    for key, value in summary.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{key}/")
+        elif not isinstance(value, str):
+            yield prefix + key, float(value)
 
 
 def curve_smoothness(rows: Sequence[Row], size: str = "cavity_area_mm2") -> dict[str, Any]:

@@ -5,6 +5,7 @@ from mce_monai.networks.box import BoxNetwork, CaffeNet, DenseBoxNet
 from mce_monai.networks.forest import RandomForest
 from mce_monai.networks.myocardium import MyocardiumModel, ShapePrior
 from mce_monai.networks.stored import Resizable, StoredModel
+from mce_monai.networks.unets import PlaneUNet, VolumeUNet
 
 __all__ = [
     "AutocontextModel",
@@ -12,8 +13,10 @@ __all__ = [
     "CaffeNet",
     "DenseBoxNet",
     "MyocardiumModel",
+    "PlaneUNet",
     "RandomForest",
     "Resizable",
     "ShapePrior",
     "StoredModel",
+    "VolumeUNet",
 ]

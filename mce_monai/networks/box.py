@@ -162,6 +162,3 @@ class CaffeNet(BoxNetwork):
     def loss(self, output: object, targets: Targets) -> torch.Tensor:
         assert isinstance(output, torch.Tensor)
         return (((output - targets["box"]) / 32).square().sum(dim=1) / 2 * targets["present"]).mean()
-
-
-BOX_NETWORKS: dict[str, type[BoxNetwork]] = {"dense": DenseBoxNet, "caffenet": CaffeNet}

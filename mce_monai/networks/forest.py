@@ -9,6 +9,7 @@ import torch
 
 from mce_monai.data.tensors import as_array
 from mce_monai.errors import InputError
+from mce_monai.forest.entangled import EntangledPredictor
 from mce_monai.forest.features import Features
 from mce_monai.forest.predictor import Predictor
 from mce_monai.forest.trees import Trees
@@ -42,6 +43,15 @@ class RandomForest(Resizable):
             setattr(self, name, torch.from_numpy(array))
         self.validate()
 
+    def pruned(self, depth: int | None) -> "RandomForest":
+        """The forest that stopping at `depth` would have given; for None, this one."""
+        if depth is None:
+            return self
+        forest = RandomForest(self.features, self.classes)
+        forest.outlines = self.outlines
+        forest.set_trees(self.trees.pruned(depth))
+        return forest
+
     def validate(self) -> None:
         self._predictor = None
         trees = self.trees
@@ -54,9 +64,8 @@ class RandomForest(Resizable):
         """`forward` on arrays, by all trees or the listed ones."""
         predictor = self._predictor
         if predictor is None or predictor.shape != images.shape[2:]:
-            predictor = self._predictor = Predictor(
-                self.trees, self.features, images.shape[2:], as_array(self.outlines)
-            )
+            kind = EntangledPredictor if self.features.entangled_depths else Predictor
+            predictor = self._predictor = kind(self.trees, self.features, images.shape[2:], as_array(self.outlines))
         return predictor(images, trees)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:

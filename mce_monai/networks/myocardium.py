@@ -1,22 +1,27 @@
 """The trained parts of the 2D pipeline, as one module and one file."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from monai.config import NdarrayOrTensor
 
+from mce_monai.data.datalists import standard_view
 from mce_monai.data.tensors import as_array, aspect_of
 from mce_monai.errors import InputError
 from mce_monai.forest.features import Features
 from mce_monai.imaging.warp import move_points
-from mce_monai.networks.box import BOX_NETWORKS
+from mce_monai.networks.box import BoxNetwork, CaffeNet, DenseBoxNet
 from mce_monai.networks.forest import RandomForest
 from mce_monai.networks.stored import Resizable, StoredModel
+from mce_monai.networks.unets import PlaneUNet
 from mce_monai.shape.boxes import box_in_crop
 from mce_monai.shape.landmarks import LANDMARK_COUNT
 from mce_monai.shape.model import ShapeModel, in_box_coordinates
+
+BOX_NETWORKS: dict[str, type[BoxNetwork]] = {"dense": DenseBoxNet, "caffenet": CaffeNet, "unet": PlaneUNet}
 
 
 class ShapePrior(Resizable):
@@ -55,7 +60,7 @@ class MyocardiumModel(StoredModel):
     """The `box_network`, `shape_prior` and `forest`, with the settings that they were trained for.
 
     Args:
-        box_network: `dense` or `caffenet`.
+        box_network: `dense`, `caffenet` or `unet`.
         box_options: that network's arguments.
         crop_size: width and height of the forest's picture.
         crop_margin: how much more than the box the crop shows on each side, as a share of the box.
@@ -107,12 +112,20 @@ class MyocardiumModel(StoredModel):
             raise InputError(
                 "the network's maps have a cavity class: set use_context to false, or cavity_class to true"
             )
+        contexts = 2 * self.uses_context + len(settings["features"].get("entangled_depths", ()))
         features = Features(
-            channels=["image", *["context"] * (2 * self.uses_context)],
+            channels=["image", *["context"] * contexts],
             box_sizes={group: [[side, side] for side in sides] for group, sides in settings["box_sizes"].items()},
             **settings["features"],
         )
         self.forest = RandomForest(features, classes)
+
+    @classmethod
+    def load_for_view(cls, path: Path, view: str | None) -> "MyocardiumModel":
+        """Load a model file or, from a folder with a model for each view, `VIEW/model.pt`."""
+        if path.is_dir() and view is None:
+            raise InputError(f"{path}: a folder of models needs --view to choose one")
+        return cls.load(path / standard_view(view) / "model.pt" if path.is_dir() and view else path)
 
     def draw_shape_features(self, limit: float, seed: int) -> None:
         """Give the forest its pool of random shapes (equation 2), each coefficient within `limit` deviations."""

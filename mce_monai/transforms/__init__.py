@@ -13,7 +13,16 @@ from mce_monai.transforms.augment import (
     RandViewd,
 )
 from mce_monai.transforms.contrast import RandContrast, RandContrastd
-from mce_monai.transforms.crop import CropToBox, CropToBoxd, DetectBox, DetectBoxd
+from mce_monai.transforms.crop import (
+    CropToBox,
+    CropToBoxd,
+    DetectBox,
+    DetectBoxd,
+    RestoreMaps,
+    RestoreMapsd,
+    SectorBox,
+    SectorBoxd,
+)
 from mce_monai.transforms.fit import FitShape, FitShaped
 from mce_monai.transforms.function import MeasureFunction, MeasureFunctiond
 from mce_monai.transforms.intensity import EqualizeHistogram, EqualizeHistogramd, IsolateSector, IsolateSectord
@@ -128,6 +137,10 @@ __all__ = [
     "RandViewd",
     "ResampleVolume",
     "ResampleVolumed",
+    "RestoreMaps",
+    "RestoreMapsd",
+    "SectorBox",
+    "SectorBoxd",
     "StandardizeIntensity",
     "StandardizeIntensityd",
 ]

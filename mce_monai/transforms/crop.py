@@ -21,7 +21,7 @@ from mce_monai.imaging.intensity import to_bytes
 from mce_monai.imaging.sector import outline_bounds
 from mce_monai.imaging.warp import affine, move_points, view_matrix, warp
 from mce_monai.networks.box import BoxNetwork, one_thread_per_operation
-from mce_monai.shape.boxes import box_in_crop, box_matrix
+from mce_monai.shape.boxes import box_at_angle, box_in_crop, box_matrix
 from mce_monai.transforms.base import Data, DictionaryForm
 
 _LEAST_SECTOR_WIDTH = 1.2  # of its depth
@@ -106,6 +106,20 @@ class DetectBoxd(DictionaryForm):
         return result
 
 
+class SectorBox(Transform):
+    """The upright box round the whole sector, for each frame: what a forest sees when no box is detected."""
+
+    def __call__(self, image: NdarrayOrTensor) -> MetaTensor:
+        box = box_at_angle(sector_of(image), np.array(0.0), aspect=aspect_of(image))
+        return with_meta(np.tile(box, (len(frames_of(image)), 1)), image)
+
+
+class SectorBoxd(DictionaryForm):
+    """Dictionary form of `SectorBox`."""
+
+    array_form = SectorBox
+
+
 def _warp_channels(frames: np.ndarray, matrices: np.ndarray, size: Sequence[int]) -> np.ndarray:
     return np.stack([warp(channel, matrices, (size[0], size[1])) for channel in frames.swapaxes(0, 1)], axis=1)
 
@@ -163,3 +177,24 @@ class CropToBoxd(DictionaryForm, InvertibleTransform):
         for _, key in self.key_iterator(result, self.new_keys):
             result[key] = self.transform.inverse(result[key])
         return result
+
+
+class RestoreMaps(Transform):
+    """Probabilities on the grid of `image`, background first, from a forest's or from `DetectBox`'s 8-bit maps.
+
+    Whatever the maps do not cover is background.
+    """
+
+    def __call__(self, maps: NdarrayOrTensor, image: NdarrayOrTensor) -> MetaTensor:
+        frames = frames_of(maps)
+        classes = frames * np.float32(1 / 255) if frames.dtype == np.uint8 else frames[:, 1:]
+        classes = _warp_channels(classes, np.linalg.inv(as_array(meta_of(maps)["crop_to_input"])), image.shape[1:3])
+        background = np.maximum(1 - classes.sum(axis=1, keepdims=True), 0)
+        return image_like(np.concatenate([background, classes], axis=1), image)
+
+
+class RestoreMapsd(DictionaryForm):
+    """Dictionary form of `RestoreMaps`."""
+
+    array_form = RestoreMaps
+    call_arguments = ("image",)

@@ -125,13 +125,19 @@ def test_a_seed_gives_the_same_model_on_any_number_of_threads(data, tmp_path, th
 @pytest.mark.parametrize(
     ("overlay", "keys"),
     [
-        ("li2018", {"box_options": {"width": 0.02}, "crop_size": [52, 60], "shape_features": 8, "manual_boxes": True}),
+        ("li2018", {"box_options": {"width": 0.02}, "crop_size": [52, 60], "shape_features": 8}),
         ("contrast", {"box_options": TINY["box_options"]}),
     ],
 )
 def test_each_overlay_trains_a_model_that_runs(data, tmp_path, overlay, keys):
     small = {"box_steps": 2, "batch_size": 2, "trees": 2, "candidates": 10, "reach": 6, "held_out": 0, "track": False}
-    run_config([TRAIN, ROOT / "configs" / f"{overlay}.json"], dataset_dir=data, output_dir=tmp_path, **small | keys)
+    names = [overlay, "variants/boxes_manual"] if overlay == "li2018" else [overlay]
+    run_config(
+        [TRAIN, *(ROOT / "configs" / f"{name}.json" for name in names)],
+        dataset_dir=data,
+        output_dir=tmp_path,
+        **small | keys,
+    )
     assert MyocardiumModel.load(tmp_path / "model.pt").forest.classes == (2 if overlay == "li2018" else 3)
     if overlay == "li2018":
         label = LoadLabelMap()(data / "patient0" / "patient0_4CH_ED_gt.nii.gz")

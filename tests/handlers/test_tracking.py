@@ -5,7 +5,7 @@ import pytest
 from ignite.engine import Engine
 from mlflow import MlflowClient
 
-from mce_monai.handlers import MLflowRun
+from mce_monai.handlers import MLflowRun, MLflowStage
 
 
 def runs_in(uri):
@@ -22,7 +22,7 @@ def test_stages_share_one_run_and_a_failed_run_is_closed_and_never_adopted(tmp_p
         engine.run([0])
     run = MLflowRun(tmp_path, settings={"trees": 3, "stages": list(range(500))})
     for name in ("box", "forest"):
-        run.stage(name).attach(engine := Engine(lambda _, batch: {"loss": batch}))
+        MLflowStage(run, name).attach(engine := Engine(lambda _, batch: {"loss": batch}))
         engine.run([1, 3])
     run.finish()
     failed, finished = runs_in(run.uri)

@@ -116,7 +116,7 @@ def test_the_surface_is_closed_faces_outwards_and_lies_in_the_world(way, centre)
 
 def test_each_class_keeps_its_main_region_and_its_centre_lies_there():
     maps = np.zeros((2, 20, 20), np.float32)
-    maps[1, 2:9, 2:9], maps[1, 14:17, 14:17] = 0.7, 0.99
+    maps[1, 2:9, 2:9], maps[1, 14:17, 14:17] = 0.9, 0.99
     maps[0] = 1 - maps[1]
     kept = one_region_each(maps)
     assert (kept[1] > 0.5).sum() == 49

@@ -1,0 +1,99 @@
+"""A variant's scores, and its run in MLflow."""
+
+import csv
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from mce_monai.data.datalists import standard_view
+from mce_monai.data.files import write_csv
+from mce_monai.handlers.tracking import MLflowRun
+from mce_monai.metrics.summaries import Row, column, describe_by_group, ejection_agreement, flattened, grouped
+from mce_monai.reproduce.lab import Done
+
+EXPERIMENT = "papers"
+_TEXT_COLUMNS = ("case", "patient", "view", "phase", "status", "reasons")
+
+
+@dataclass
+class Run:
+    """One variant: a row for each frame or volume that it was tested on."""
+
+    rows: list[Row]
+    jobs: Sequence[Done]
+    """The trainings and evaluations behind it."""
+    earlier: dict[int, list[Row]] = field(default_factory=dict)
+    """Its rows at smaller depths, or after fewer iterations."""
+    step: int = 0
+    """The depth or iteration of `rows`."""
+    extra: dict[int, dict[str, float]] = field(default_factory=dict)
+    """Further metrics, by step."""
+
+    @property
+    def steps(self) -> dict[int, list[Row]]:
+        return self.earlier | {self.step: self.rows}
+
+    @property
+    def training_cpu_s(self) -> float:
+        return sum(job.cpu_s for job in self.jobs if job.model.is_file())
+
+
+def read_rows(job: Done, distance_views: Collection[str] | None = None) -> list[Row]:
+    """An evaluation's `cases.csv`. Frames of views other than the `distance_views` keep no millimetres."""
+    with (job.folder / "cases.csv").open(encoding="utf-8", newline="") as file:
+        rows = [
+            {name: cell if name in _TEXT_COLUMNS else float(cell) for name, cell in row.items() if cell}
+            for row in csv.DictReader(file)
+        ]
+    return [
+        {name: value for name, value in row.items() if "_mm" not in name}
+        if distance_views is not None and "view" in row and standard_view(row["view"]) not in distance_views
+        else row
+        for row in rows
+    ]
+
+
+def by_patient(rows: Sequence[Row], metric: str) -> dict[str, float]:
+    """Each patient's mean, for those that have the metric."""
+    values = {patient: column(own, metric) for patient, own in grouped(rows, "patient").items()}
+    return {patient: float(np.nanmean(own)) for patient, own in values.items() if np.isfinite(own).any()}
+
+
+def mean_of(rows: Sequence[Row], metric: str) -> float:
+    """The mean over patients; NaN if none has the metric."""
+    return float(np.mean(list(by_patient(rows, metric).values()) or np.nan))
+
+
+def track(name: str, run: Run, output_dir: Path) -> None:
+    """Give `run` its one MLflow run, unless it has it. An outdated or unfinished run of that name is deleted."""
+    settings: dict[str, Any] = {}
+    for job in run.jobs:
+        stage = "training" if job.model.is_file() else "evaluation"
+        settings |= {f"{stage}.{key}": value for key, value in job.recipe.items()}
+    fingerprint = hashlib.sha256(repr([[job.fingerprint for job in run.jobs], run.rows]).encode()).hexdigest()[:16]
+    tracker = MLflowRun(output_dir, EXPERIMENT, name, settings | {"fingerprint": fingerprint})
+    if experiment := tracker.client.get_experiment_by_name(EXPERIMENT):
+        for old in tracker.client.search_runs([experiment.experiment_id], f"attributes.run_name = '{name}'"):
+            if old.info.status == "FINISHED" and old.data.params.get("fingerprint") == fingerprint:
+                return
+            tracker.client.delete_run(old.info.run_id)
+    for step, rows in run.steps.items():
+        summary = describe_by_group(rows) | ejection_agreement(rows)
+        tracker.log_metrics(dict(flattened(summary)) | run.extra.get(step, {}), step)
+    tracker.log_metrics({"training_cpu_s": run.training_cpu_s})
+    with TemporaryDirectory() as scratch:
+        write_csv(table := Path(scratch, "cases.csv"), _unnamed(run.rows))
+        tracker.finish(artifacts=[table], announce=False)
+
+
+def _unnamed(rows: Sequence[Row]) -> list[Row]:
+    """Numbers in place of the names of cases and patients, the same in every run on the same cases."""
+    numbers = {
+        key: {name: number for number, name in enumerate(sorted(grouped(rows, key)), 1)} for key in ("case", "patient")
+    }
+    return [{k: numbers[k][v] if k in numbers else v for k, v in row.items() if k != "reasons"} for row in rows]
