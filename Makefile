@@ -5,7 +5,7 @@ OUTPUT ?= output
 CAMUS ?= ../shared/data/camus
 BUNDLE := $(BIN)/python -m monai.bundle run
 
-.PHONY: install demo test lint bench weights-bmode weights-contrast weights-3d
+.PHONY: install demo test lint bench api weights-bmode weights-contrast weights-3d
 
 install: $(VENV)/.installed
 
@@ -31,14 +31,26 @@ lint: install
 bench: install
 	$(BIN)/python benchmarks/speed.py
 
-weights-bmode: install
-	$(BUNDLE) --config_file bundles/myocardium_2d/configs/train.json \
-		--dataset_dir $(CAMUS) --dataset_name CAMUS --output_dir $(OUTPUT)/bmode
+api: install
+	$(BIN)/python docs/make_api.py
+
+# Each network first learns whole sectors, and then close views too. Only the second round's forest is kept.
+TRAIN_2D := bundles/myocardium_2d/configs/train.json
+FIRST_ROUND := --dataset_dir $(CAMUS) --close_prob 0 --trees 1 --memory_gb 0.2
+
+$(OUTPUT)/bmode-first/model.pt: | install
+	$(BUNDLE) --config_file $(TRAIN_2D) $(FIRST_ROUND) --dataset_name CAMUS --output_dir $(@D)
+
+weights-bmode: $(OUTPUT)/bmode-first/model.pt
+	$(BUNDLE) --config_file $(TRAIN_2D) --dataset_dir $(CAMUS) --dataset_name CAMUS \
+		--model $< --box_steps 5000 --learning_rate 0.003 --output_dir $(OUTPUT)/bmode
 	cp $(OUTPUT)/bmode/model.pt bundles/myocardium_2d/models/bmode.pt
 
-weights-contrast: install
-	$(BUNDLE) --config_file "['bundles/myocardium_2d/configs/train.json','configs/contrast.json']" \
-		--dataset_dir $(CAMUS) --model bundles/myocardium_2d/models/bmode.pt --output_dir $(OUTPUT)/contrast
+weights-contrast: $(OUTPUT)/bmode-first/model.pt
+	$(BUNDLE) --config_file "['$(TRAIN_2D)','configs/contrast.json']" $(FIRST_ROUND) \
+		--model $< --output_dir $(OUTPUT)/contrast-first
+	$(BUNDLE) --config_file "['$(TRAIN_2D)','configs/contrast.json']" --dataset_dir $(CAMUS) \
+		--model $(OUTPUT)/contrast-first/model.pt --box_steps 1500 --learning_rate 0.002 --output_dir $(OUTPUT)/contrast
 	cp $(OUTPUT)/contrast/model.pt bundles/myocardium_2d/models/contrast.pt
 
 weights-3d: install

@@ -40,6 +40,7 @@ def analyse(folder: Path, condition: str, seed: int, true_masks: bool) -> Clip:
         segmentation=path.with_name(f"{path.stem}_gt.nii.gz") if true_masks else None,
         report=False,
         summary=False,
+        redo=True,
         finalize=[],
     )
     findings = Findings.merge(workflow.evaluator.state.output[0].values())

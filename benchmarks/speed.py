@@ -3,86 +3,52 @@
 import argparse
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
+import numba
 import numpy as np
-import pydicom.examples
-import torch
-from monai.bundle import ConfigWorkflow
-from monai.networks.nets import DynUNet
-from monai.transforms import Compose
+import pydicom
 from skimage.graph import MCP_Geometric
 from skimage.restoration import denoise_nl_means
 from sklearn.ensemble import RandomForestClassifier
+from timing import command, dynunet_seconds, forward_seconds, pipeline, real_cine, save_cine, seconds
 
-from mce_monai.cli import bundle_config
 from mce_monai.compiled import thread_count
 from mce_monai.data.clip import Clip
-from mce_monai.data.reader import read_clip
 from mce_monai.data.simulated_clips import write_simulated_clips
 from mce_monai.data.simulated_volumes import write_simulated_volumes
 from mce_monai.data.tensors import as_array, tensor_from_clip, with_meta
 from mce_monai.forest.grower import Growth
 from mce_monai.forest.training import TrainingSet
-from mce_monai.imaging.warp import view_matrix, warp
+from mce_monai.networks.unets import light_unet
 from mce_monai.transforms import FitShape, LandmarksToLabel, LoadVolume
 from mce_monai.volume.denoise import non_local_means
 from mce_monai.volume.geodesic import geodesic_distance
 
 
-def seconds(job: Callable[[], object], repeats: int = 5) -> float:
-    """The median of `repeats` runs after one to warm up; with 0, that one run."""
-    times = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times[1:] or times))
-
-
 def report(what: str, ours: float, peer_name: str, peer: float) -> None:
-    print(f"| {what} | {1000 * ours:,.1f} ms | {peer_name} | {1000 * peer:,.0f} ms | {peer / ours:.1f}x |", flush=True)
+    print(f"| {what} | {1000 * ours:,.1f} ms | {peer_name} | {1000 * peer:,.0f} ms | {peer / ours:.2f}x |", flush=True)
 
 
-def dynunet_seconds(dims: int, filters: list[int], side: int) -> float:
-    """A forward pass of a network of nnU-Net's size, in float32."""
-    levels = len(filters)
-    network = DynUNet(dims, 1, 3, [3] * levels, [1] + [2] * (levels - 1), [2] * (levels - 1), filters).eval()
-    with torch.inference_mode():
-        return seconds(lambda: network(torch.zeros(1, 1, *[side] * dims)), 9 if dims == 2 else 1)
-
-
-def pipeline(bundle: str) -> tuple[Callable[[Any], dict[str, Any]], Any]:
-    """The bundle's inference from a loaded image on, with its measures, and its model."""
-    workflow = ConfigWorkflow(
-        str(bundle_config(bundle, "inference.json")), workflow_type="infer", input=Path("x"), output_dir=Path()
-    )
-    workflow.initialize()
-    after_loading = Compose(workflow.preprocessing.transforms[1:])
-    return lambda image: workflow.evaluator.process(after_loading({"image": image})), workflow.network_def
-
-
-def command(*arguments: object) -> tuple[float, float]:
-    """The seconds and peak gigabytes of an `mce-monai` command in a process of its own."""
-    # A child's ru_maxrss starts from its parent's, so the peak is read from Linux's own record instead.
-    script = "from mce_monai.cli import main; assert not main(); print(open('/proc/self/status').read())"
-    start = time.perf_counter()
-    status = subprocess.run(
-        [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True, check=True
-    ).stdout
-    return time.perf_counter() - start, int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+def peers(dims: int) -> float:
+    """Print each peer's forward pass, and return that of the `DynUNet` in float32."""
+    peer, light, side = dynunet_seconds(dims), light_unet(dims, 3), 256 if dims == 2 else 160
+    for name, elapsed in {
+        f"{dims}D DynUNet in bfloat16": dynunet_seconds(dims, bfloat16=True),
+        f"Light {dims}D U-Net, {side}^{dims}": forward_seconds(light, dims, side),
+        f"Light {dims}D U-Net in bfloat16": forward_seconds(light, dims, side, bfloat16=True),
+    }.items():
+        report(name, elapsed, f"{dims}D DynUNet", peer)
+    return peer
 
 
 def frames_2d(folder: Path) -> None:
-    peer = dynunet_seconds(2, [32, 64, 128, 256, 512, 512, 512], 256)
+    peer = peers(2)
     segment, model = pipeline("myocardium_2d")
-    cine = warp(
-        read_clip(pydicom.examples.get_path("ybr_color")).frames, view_matrix((20, 0, 300, 240), (600, 500)), (600, 500)
-    )
+    cine = real_cine()
 
     def masks(frames: np.ndarray) -> dict[str, Any]:
         case = segment(tensor_from_clip(Clip(frames.copy(), (0.48, 0.48), times_s=np.arange(len(frames)) / 50)))
@@ -98,7 +64,25 @@ def frames_2d(folder: Path) -> None:
         )
     fit, probabilities = FitShape(model.shape_prior), masks(cine[:1])["pred"]
     report("One shape fit", seconds(lambda: fit(probabilities), 30), "2D DynUNet", peer)
+    crops = np.ascontiguousarray(np.moveaxis(as_array(masks(np.tile(cine, (4, 1, 1)))["crop"]), -1, 0))
+    threaded = seconds(lambda: model.forest.predict(crops), 9)
+    with patch.object(numba.config, "NUMBA_NUM_THREADS", 1):
+        report("The forest on 120 crops", threaded, "on one thread", seconds(lambda: model.forest.predict(crops), 9))
+    command_line(folder, cine, peer)
     grow_against_scikit_learn(model.forest.features, as_array(model.forest.outlines), masks(cine))
+
+
+def command_line(folder: Path, cine: np.ndarray, peer: float) -> None:
+    def segment(count: int, repeats: int) -> float:
+        path = save_cine(folder / f"{count}.dcm", np.tile(cine, (10, 1, 1))[:count])
+        return seconds(lambda: command("segment", path, "-o", folder / "out", "--redo"), repeats)
+
+    lone, importing = (
+        segment(1, 3),
+        seconds(lambda: subprocess.run([sys.executable, "-c", "import monai"], check=True), 3),
+    )
+    report("One frame by command", lone, "importing MONAI", importing)
+    report("Each further frame of 300, with every output", (segment(300, 1) - lone) / 299, "2D DynUNet", peer)
 
 
 def grow_against_scikit_learn(features: Any, outlines: np.ndarray, case: dict[str, Any]) -> None:
@@ -122,7 +106,7 @@ def volumes(folder: Path) -> None:
     write_simulated_volumes(folder, seed=3000, frames=2)
     path = folder / "simulated3000" / "simulated3000_ED.nii.gz"
     peer, (segment, _), image = (
-        dynunet_seconds(3, [32, 64, 128, 256, 320], 128),
+        peers(3),
         pipeline("ventricle_3d"),
         LoadVolume()(path),
     )
@@ -143,18 +127,12 @@ def volumes(folder: Path) -> None:
 
 
 def perfusion(folder: Path) -> None:
-    (path,) = write_simulated_clips(folder, seed=3000, size=(800, 600), frame_rate=30, refill_s=13.6, tint="afmhot")
+    (path,) = write_simulated_clips(folder, seed=3000, size=(800, 600), frame_rate=30, refill_s=13.87, tint="afmhot")
     count = int(pydicom.dcmread(path, stop_before_pixels=True).NumberOfFrames)
     arguments = ("perfusion", path, "-o", folder / "out", "--view", "A4C", "--dynamic-range-db", 50)
-    command(*arguments)
-    for name, more in (("report", ()), ("tables, no report", ("--no-report",))):
-        elapsed, gigabytes = command(*arguments, *more)
-        report(
-            f"{count}-frame 800 x 600 colour DICOM, command to {name}; {gigabytes:.2f} GB",
-            elapsed,
-            "playing it",
-            count / 30,
-        )
+    elapsed, gigabytes = command(*arguments)
+    job = f"Perfusion of a {count}-frame 800 x 600 colour DICOM, command to report; {gigabytes:.2f} GB"
+    report(job, elapsed, "playing it", count / 30)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """The `mce-monai` command. It only picks a bundle's config and sets keys, and imports little until then."""
 
 import argparse
+import shlex
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
@@ -71,6 +73,11 @@ def build_parser() -> argparse.ArgumentParser:
     add("--quick", action="store_true", help="everything, but too small to conclude from")
     add("--processes", type=int, metavar="N", help="jobs at once, each of up to 4 GB (the cores, at most 4)")
     add("--distance-views", type=str.upper, nargs="+", choices=_VIEWS, help="whose pixel size is trusted (A4C)")
+
+    init = commands.add_parser("init", help="copy a bundle and the overlays out of the package, to edit or train them")
+    init.add_argument("bundle", choices=("myocardium_2d", "ventricle_3d"), metavar="BUNDLE", help="%(choices)s")
+    init.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+    init.set_defaults(action=_init)
     return parser
 
 
@@ -97,6 +104,7 @@ def _bundle_command(commands: Any, name: str, summary: str, bundle: str, config:
 def _add_shared_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("--model", type=Path, metavar="FILE", help="weights to use instead of the shipped ones")
     command.add_argument("--no-report", dest="report", action="store_false", help="write no report.html")
+    command.add_argument("--redo", action="store_true", help="also repeat inputs whose results are up to date")
 
 
 def _add_clip_options(command: argparse.ArgumentParser) -> None:
@@ -110,6 +118,10 @@ def _add_clip_options(command: argparse.ArgumentParser) -> None:
     add("--frame-rate", type=float, metavar="HZ", help="acquisition rate, in place of the file's timing")
     add("--pane", type=int, metavar="N", help="which tissue pane of a side-by-side DICOM, from 1 at the left")
     add("--tint", type=_name, metavar="MAP", help="the Matplotlib map that the picture is tinted with")
+    add("--mirrored", action="store_true", help="left and right are swapped on the display")
+    add("--apex-down", action="store_true", help="top and bottom are swapped on the display")
+    add("--frame-folders", choices=("auto", "always", "never"), help="read numbered pictures as one clip (auto)")
+    add("--dicom-seg", action="store_true", help="also write a DICOM Segmentation, which names the patient")
     add("--box", type=float, nargs=5, metavar=("X", "Y", "W", "H", "DEG"), help="the wall's centre, size and turn")
     add("--segmentation", type=Path, metavar="FILE", help="a corrected mask, whose labelled frames are used")
     add("--ed-frames", type=int, nargs="+", metavar="N", help="end-diastolic frames, from 0")
@@ -124,7 +136,6 @@ def _add_perfusion_options(command: argparse.ArgumentParser, *, required: bool) 
     curve("--linear", action="store_true", help="grey levels are already proportional to echo power")
     command.add_argument("--flash-end", type=int, metavar="N", help="the first frame after the flash, from 0")
     command.add_argument("--window", type=float, metavar="SHARE", help="of a beat, to pool on each side of ES (0.15)")
-    command.add_argument("--mirrored", action="store_true", help="left and right are swapped on the display")
 
 
 def _add_row_options(command: argparse.ArgumentParser) -> None:
@@ -169,6 +180,26 @@ def _study(table: Path, output_dir: Path, **defaults: Any) -> None:
     from mce_monai.study import run_study
 
     run_study(table, output_dir, bundle_config("myocardium_2d", "inference.json").parent, _RowParser(), defaults)
+
+
+def _init(bundle: str, folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty")
+    staging = folder.resolve().with_name(f".partial-{folder.resolve().name}")
+    sources = {staging: bundle_config(bundle, "").parent, staging / "overlays": Path(str(files("mce_monai.configs")))}
+    try:
+        for target, source in sources.items():
+            for file in source.rglob("*"):
+                if file.is_file() and file.suffix not in (".py", ".pyc"):
+                    (copy := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(file, copy)  # without its permissions, which may be read-only
+        folder.mkdir(exist_ok=True)
+        for part in staging.iterdir():
+            part.rename(folder / part.name)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    config = shlex.quote(str(folder / "configs" / "inference.json"))
+    print(f"To run it: python -m monai.bundle run --config_file {config} --input PATH --output_dir DIR")
 
 
 def _reproduce(**options: Any) -> None:

@@ -4,6 +4,7 @@ Kernels that call each other must share a file: numba's cache does not notice a 
 """
 
 import multiprocessing
+import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -27,9 +28,10 @@ def kernel(function: Function) -> Function:
 
 
 def thread_count() -> int:
-    """`NUMBA_NUM_THREADS` (by default every core), or 1 where the caller is itself a worker."""
+    """`NUMBA_NUM_THREADS` (by default every core), shared by this machine's ranks; 1 inside a worker."""
     in_worker = multiprocessing.parent_process() is not None or threading.current_thread().name.startswith(_POOL_NAME)
-    return 1 if in_worker else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return 1 if in_worker else max(numba.config.NUMBA_NUM_THREADS // ranks, 1)  # type: ignore[attr-defined]
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from mce_monai.clinical.discs import biplane
-from mce_monai.clinical.findings import Findings, rows_of
+from mce_monai.clinical.findings import Findings, columns_of, rows_of
 from mce_monai.clinical.segments import segments_in
 from mce_monai.clinical.study import merge_views, reserve
-from mce_monai.data.files import write_csv, write_text
-from mce_monai.data.inputs import name_cases
+from mce_monai.data.files import read_csv, write_csv, write_text
+from mce_monai.data.inputs import earlier_result, name_cases
 from mce_monai.data.tables import read_table
 from mce_monai.errors import InputError, one_line
 from mce_monai.handlers.results import write_summary
@@ -19,7 +21,7 @@ from mce_monai.report.pages import study_page
 from mce_monai.workflow import run_config
 
 GREY_CURVE_KEYS = frozenset({"dynamic_range_db", "grey_table", "linear"})
-_PERFUSION_KEYS = GREY_CURVE_KEYS | {"flash_end", "window", "mirrored"}
+_PERFUSION_KEYS = GREY_CURVE_KEYS | {"flash_end", "window"}
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +43,7 @@ def run_study(
     ]
     cases = name_cases([entry["file"] for entry in entries], output_dir)
     clips, visits = [], []
-    for entry, case in zip(entries, cases, strict=True):
+    for entry, case in zip(entries, tqdm(cases, desc="study", unit="clip", disable=None), strict=True):
         row, findings = _analyse(case, entry["keys"], configs, output_dir)
         clips.append({key: entry[key] for key in ("subject", "visit", "stage", "view")} | row)
         entry |= {
@@ -102,13 +104,19 @@ def _analyse(case: Row, keys: Row, configs: Path, output_dir: Path) -> tuple[Row
     keys = {name: value for name, value in keys.items() if perfusion or name not in _PERFUSION_KEYS}
     config = configs / ("perfusion.json" if perfusion else "inference.json")
     try:
-        parts = run_config(config, cases=(case,), output_dir=output_dir, summary=False, finalize=[], **keys).parser
+        parts = run_config(config, inputs=(case,), output_dir=output_dir, summary=False, finalize=[], **keys).parser
     except RuntimeError as error:  # a row's own model or grey table is unusable
         logger.error("%s: %s", case["source"], reason := one_line(error, with_path=True))
         return {"name": case["name"], "input": str(case["source"]), "status": "failed", "reasons": reason}, Findings()
-    return parts.get_parsed_content("results").rows[0], Findings.merge(
-        parts.get_parsed_content("evaluator").state.output[0].values()
-    )
+    row = parts.get_parsed_content("results").rows[0]
+    return row, Findings() if row["status"] == "failed" else _stored_findings(case["folder"])
+
+
+def _stored_findings(folder: Path) -> Findings:
+    """What merging needs, from the files, so that a clip counts the same whether it ran now or before."""
+    result = earlier_result(folder)
+    rows = read_csv(folder / "perfusion.csv") if "perfusion.csv" in result["files"] else []
+    return Findings(tables={"perfusion": columns_of(rows)}, details=result["details"], notes=result["notes"])
 
 
 def _merge(stage: str, members: list[Row]) -> Row:

@@ -14,8 +14,10 @@ from typing import Any
 from monai.bundle import ConfigParser, ConfigWorkflow
 
 from mce_monai.errors import InputError, one_line, root_cause
+from mce_monai.ranks import join
 
 PATH_KEYS = ("input", "output_dir", "dataset_dir", "model", "bundle_root", "segmentation", "grey_table")
+_INCIDENTAL_KEYS = ("redo", "summary", "track", "experiment_name", "run_name", "process_group", "finalize")
 _MONAI_KEYS = {"_meta_", "imports", "initialize", "run", "finalize"}
 
 logger = logging.getLogger(__name__)
@@ -26,7 +28,8 @@ def prepare(config: str, extends: str | None = None, required: Sequence[str] = (
 
     It refuses unknown keys, missing `required` ones and paths that the command line turned into something else. It
     sets `bundle_root`, takes every key that `config` lacks from the config that it `extends`, and lets
-    `--tracking mlflow` switch our one run on instead of adding MONAI's.
+    `--tracking mlflow` switch our one run on instead of adding MONAI's. Under `torchrun` it joins the
+    `process_group`.
     """
     workflow = _running_workflow()
     content, folder = workflow.parser.get(), workflow.config_root_path
@@ -44,14 +47,20 @@ def prepare(config: str, extends: str | None = None, required: Sequence[str] = (
     for key in PATH_KEYS:
         if key in content:
             content[key] = _as_path(key, content[key])
+    join(content.get("process_group"))
     workflow.parser.parse(reset=True)
 
 
 def settings() -> dict[str, Any]:
     """The running workflow's config without its paths and data, which may name patients: what MLflow may see."""
     content = _running_workflow().parser.get()
-    plain = {key: value for key, value in content.items() if key not in (*PATH_KEYS, "_meta_")}
+    plain = {key: value for key, value in content.items() if key not in (*PATH_KEYS, "_meta_", "cases", "inputs")}
     return json.loads(json.dumps(plain, default=lambda value: type(value).__name__))
+
+
+def deciding_settings() -> dict[str, Any]:
+    """`settings`, less those that change no result."""
+    return {key: value for key, value in settings().items() if key not in _INCIDENTAL_KEYS}
 
 
 def run_config(config_file: Path | Sequence[Path], **overrides: Any) -> ConfigWorkflow:

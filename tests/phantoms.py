@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import av
 import nibabel as nib
 import numpy as np
 import pydicom
@@ -112,3 +113,18 @@ def read_json(path):
 def read_csv(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def save_video(path, frames, codec, **options):
+    """Of (T, H, W, 3) frames, at a quality that scanners export."""
+    with av.open(str(path), "w", format=path.suffix[1:].lower()) as container:
+        stream = container.add_stream(
+            codec, 25, options={"qmin": "2", "qmax": "2"} if codec == "mjpeg" else {"crf": "12"}
+        )
+        stream.height, stream.width = frames.shape[1:3]
+        stream.pix_fmt = {"mjpeg": "yuvj420p", "rawvideo": "bgr24"}.get(codec, "yuv420p")
+        for name, value in options.items():
+            setattr(stream.codec_context, name, value)
+        for frame in [*(av.VideoFrame.from_ndarray(np.ascontiguousarray(f), "rgb24") for f in frames), None]:
+            container.mux(stream.encode(frame))
+    return path

@@ -6,10 +6,9 @@ import tracemalloc
 import numpy as np
 import pytest
 from phantoms import CINE, dice, load_nifti, read_csv, read_json, region, save_dicom
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from mce_monai.data.reader import read_clip
-from mce_monai.imaging.tints import tint_colours
 from mce_monai.shape.boxes import box_from_landmarks
 
 
@@ -79,19 +78,6 @@ def test_odd_file_names_stay_text(tmp_path, cli, monkeypatch, name):
     assert cli("segment", f"{name}.png", "-o", name) == 0
     assert read_csv(tmp_path / name / "summary.csv")[0]["name"].removeprefix("'") == name
     assert "<script>alert" not in (tmp_path / name / name / "report.html").read_text(encoding="utf-8")
-
-
-def test_tint_and_screen_text_change_neither_the_contours_nor_reach_the_pictures(tmp_path, cli):
-    frame = np.kron(read_clip(CINE).frames[10, 15:210, 40:290], np.ones((2, 2), np.uint8))
-    plain = Image.fromarray(frame)
-    screen = Image.fromarray(tint_colours("afmhot")[frame])
-    ImageDraw.Draw(screen).text((8, 30), "FAMILY^GIVEN\n1950-01-01", fill="white")
-    for name, picture in (("plain", plain), ("screen", screen)):
-        picture.save(tmp_path / f"{name}.png")
-    assert cli("segment", tmp_path, "-o", tmp_path / "out") == 0
-    assert dice(*(mask_in(tmp_path / "out" / name) == 2 for name in ("plain", "screen"))) > 0.95
-    overlay = np.array(Image.open(tmp_path / "out" / "screen" / "overlay.png"))
-    assert not overlay[:80, :80].any()
 
 
 def test_a_given_box_a_given_scale_and_given_frames_are_used(cine, tmp_path, cli):

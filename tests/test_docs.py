@@ -1,21 +1,24 @@
 import re
+import runpy
 
-import numpy as np
 import pytest
 import torch
-from phantoms import ROOT, SPACING, dice, ventricle
-
-from mce_monai.shape.landmarks import label_from_landmarks
+from phantoms import ROOT
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("bundles/*/docs/*.md")]
 
 
-def test_the_example_of_reuse_runs():
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "method.md").read_text(encoding="utf-8"), re.DOTALL)
-    exec(code, names := {})
-    label = label_from_landmarks(ventricle() * SPACING, (150, 170)).T
-    mask = names["fitted_mask"](torch.from_numpy(9 * np.eye(3, dtype=np.float32)[label]).movedim(-1, 0))
-    assert dice(mask.numpy()[0] == 2, label == 2) > 0.9
+def test_the_examples_of_reuse_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "reuse.md").read_text(encoding="utf-8"), re.DOTALL)
+    assert len(examples) == 5 and all("assert" in example for example in examples)
+    exec("\n".join(examples), {})
+
+
+def test_the_api_reference_is_current():
+    page = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
+    assert page == (ROOT / "docs" / "api.md").read_text(encoding="utf-8"), "run `make api`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

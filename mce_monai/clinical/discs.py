@@ -7,7 +7,7 @@ import numpy as np
 
 from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Findings
-from mce_monai.shape.landmarks import ENDO_APEX, ENDOCARDIUM, base_of
+from mce_monai.shape.landmarks import ENDOCARDIUM, cavity_length
 from mce_monai.shape.wall import axis_coordinates
 
 DISC_COUNT = 20
@@ -23,7 +23,7 @@ class Discs(NamedTuple):
 
 def discs_of(landmarks: np.ndarray) -> Discs:
     """Of (76, 2) landmarks in square units. The axis runs from the middle of the mitral plane to the apex."""
-    length = float(np.linalg.norm(landmarks[ENDO_APEX] - base_of(landmarks)))
+    length = float(cavity_length(landmarks))
     x0, y0 = axis_coordinates(landmarks, *landmarks[ENDOCARDIUM].T)
     x1, y1 = np.roll(x0, -1), np.roll(y0, -1)
     levels = (np.arange(DISC_COUNT)[:, None] + 0.5) / DISC_COUNT

@@ -13,7 +13,7 @@ from mce_monai.clinical.flash import replenishments
 from mce_monai.clinical.segment_flow import segment_flow, settled
 from mce_monai.clinical.segments import SEGMENT_NAMES, TERRITORIES, Levels, clear_blood, mean_power, sample_levels
 from mce_monai.errors import InputError
-from mce_monai.shape.landmarks import ENDO_APEX, base_of
+from mce_monai.shape.landmarks import cavity_length
 
 MIN_BEATS = 6
 _LONGEST_FLASH_GAP_S = 0.07
@@ -75,7 +75,7 @@ def measure_perfusion(
         return Levels(np.sum(wall, axis=0), np.sum(cavity, axis=0), np.mean(coverage, axis=0), np.mean(places, axis=0))
 
     curve, levels = protocol.power_of_level, Levels(*map(np.array, zip(*map(pooled, groups), strict=True)))
-    length = np.median(np.linalg.norm((landmarks[:, ENDO_APEX] - base_of(landmarks)) * [1, aspect], axis=1))
+    length = np.median(cavity_length(landmarks * [1, aspect]))
     levels = levels._replace(cavity=clear_blood(levels.cavity, curve), places=levels.places / length)
     # A triggered clip's next frame comes a beat after the flash, when the refill is well under way.
     zero = min(times_s[refill.start], times_s[max(refill.start - 1, 0)] + _LONGEST_FLASH_GAP_S)

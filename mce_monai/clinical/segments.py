@@ -9,7 +9,7 @@ from mce_monai.shape.landmarks import ENDO_APEX, base_of
 from mce_monai.shape.wall import PART_COUNT, axis_coordinates, wall_part, wall_rungs
 
 VIEW_SEGMENTS = {"A4C": (3, 9, 14, 17, 16, 12, 6), "A2C": (4, 10, 15, 17, 13, 7, 1), "A3C": (5, 11, 16, 17, 14, 8, 2)}
-"""From the base at the picture's left, over the apex, to the base at its right."""
+"""From the base at the usual display's left, over the apex, to the base at its right."""
 
 _WALLS = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")
 _NAMES = [

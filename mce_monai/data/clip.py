@@ -1,15 +1,22 @@
 """A 2D echo picture or clip as every reader returns it, and the limits on its size."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
+from mce_monai.compiled import thread_map
 from mce_monai.errors import InputError
+
+Item = TypeVar("Item")
 
 MAX_FRAME_PIXELS = 4096 * 4096
 MAX_FRAMES = 20_000
 MAX_CLIP_PIXELS = 4_000_000_000
 MIN_SIDE = 16
+_FRAMES_AT_ONCE = 8
 
 
 @dataclass
@@ -27,6 +34,8 @@ class Clip:
     tint: str = "none"
     """The name of the `Tint` that was taken out of the frames."""
     notes: list[str] = field(default_factory=list)
+    frame_numbers: np.ndarray | None = None
+    """What the frames were called, where that can show that some were left out."""
 
 
 def check_clip_size(frames: int, height: int, width: int) -> None:
@@ -38,3 +47,17 @@ def check_clip_size(frames: int, height: int, width: int) -> None:
             f"{frames} frames of {width} x {height} pixels are past the limits "
             f"({MAX_FRAME_PIXELS:,} pixels a frame, {MAX_FRAMES:,} frames, {MAX_CLIP_PIXELS:,} pixels in all)"
         )
+
+
+def stack_frames(items: Iterable[Item], count: int, to_grey: Callable[[Item], np.ndarray]) -> np.ndarray:
+    """The grey frames of `count` items, a few at a time, so that a colour clip is never in memory whole."""
+    frames, done, waiting = np.empty(0), 0, iter(items)
+    while batch := thread_map(to_grey, islice(waiting, _FRAMES_AT_ONCE)):
+        if done == 0:
+            frames = np.empty((count, *batch[0].shape), batch[0].dtype)
+        for frame in batch:
+            frames[done : done + 1] = frame
+            done += 1
+    if done != count:
+        raise InputError(f"the file holds {done} frames but its header says {count}")
+    return frames

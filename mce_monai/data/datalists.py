@@ -25,7 +25,7 @@ def info_number(path: Path, key: str) -> float | None:
     """The positive number that `read_info` finds under `key`, if any; `frame 12` counts as 12."""
     if (text := read_info(path).get(key.lower())) is None:
         return None
-    number = re.fullmatch(r"(?:frame\s*)?(\d+(?:\.\d*)?)", text, re.IGNORECASE)
+    number = re.fullmatch(r"(?:frame\s*)?(\d{1,9}(?:\.\d*)?)", text, re.IGNORECASE)
     if number is None or float(number[1]) <= 0:
         raise InputError(f"{path}: {key} is {text!r}, not a positive number such as 12 or 48.5")
     return float(number[1])
@@ -44,19 +44,19 @@ def standard_view(view: str) -> str:
 
 
 def find_annotations(dataset_dir: Path, split: str = "train", view: str | None = None) -> list[Case]:
-    """Each `NAME_gt.*` label map with the picture `NAME.*` beside it, as in CAMUS; with `view`, those that name it.
+    """Each picture `NAME.*` with a label map `NAME_gt.*` or Labelme's `NAME.json`; with `view`, those that name it.
 
     The patient is the subfolder or, for files that lie loose, NAME up to its first underscore. A patient's
     `*_sequence` clips count only if it has no single frames, since those are taken from them.
     """
     root = split_folder(dataset_dir, split)
-    files = {(f.parent, stem_of(f)): f for f in files_under(root) if f.name.lower().endswith(CLIP_SUFFIXES)}
+    found = list(files_under(root))
+    files = {(f.parent, stem_of(f)): f for f in found if f.name.lower().endswith(CLIP_SUFFIXES)}
+    labels = {(f.parent, f.stem): f for f in found if f.suffix.lower() == ".json" and (f.parent, f.stem) in files}
+    labels |= {(folder, stem.removesuffix("_gt")): f for (folder, stem), f in files.items() if stem.endswith("_gt")}
     cases = []
-    for (folder, stem), label in files.items():
-        if not stem.endswith("_gt"):
-            continue
-        name = stem.removesuffix("_gt")
-        image = files.get((folder, name), label.with_name(label.name.replace(stem, name)))
+    for (folder, name), label in labels.items():
+        image = files.get((folder, name), label.with_name(label.name.replace(f"{name}_gt", name)))
         patient = name.split("_")[0] if folder == root else folder.relative_to(root).as_posix()
         case: Case = {"image": image, "label": label, "source": image, "name": name, "patient": patient}
         for key, pattern in (("view", "[234]CH|A[234]C"), ("phase", "ED|ES")):
@@ -70,7 +70,7 @@ def find_annotations(dataset_dir: Path, split: str = "train", view: str | None =
         raise InputError(f"{root}: no annotation has _{view} in its name")
     if not cases:
         raise InputError(
-            f"{root}: no annotations; expected pictures NAME.nii.gz with label maps NAME_gt.nii.gz beside them"
+            f"{root}: no annotations; expected pictures such as NAME.png with NAME_gt.png or NAME.json beside them"
         )
     with_frames = {case["patient"] for case in cases if not case["name"].endswith("sequence")}
     return [case for case in cases if not (case["name"].endswith("sequence") and case["patient"] in with_frames)]

@@ -1,13 +1,19 @@
 """Ultrasound DICOM: the displayed picture, its region calibration (PS3.3 C.8.5.5) and its timing (C.7.6.5)."""
 
+import io
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom.pixels import apply_color_lut, iter_pixels, pixel_array
+from pydicom import uid
+from pydicom.encaps import generate_frames
+from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels, pixel_array
 
-from mce_monai.data.clip import Clip, check_clip_size
+from mce_monai.data.clip import Clip, check_clip_size, stack_frames
+from mce_monai.data.pictures import read_video
 from mce_monai.errors import InputError
 from mce_monai.imaging.intensity import to_grey_levels
 from mce_monai.imaging.tints import find_tint, palette_levels
@@ -26,8 +32,8 @@ def read_dicom(path: Path, pane: int | None = None, tint: str | None = None) -> 
     count, height, width = int(header.get("NumberOfFrames") or 1), header.Rows, header.Columns
     check_clip_size(count, height, width)
     region = _tissue_region(header, pane)
-    tint_name, to_grey = _grey_conversion(path, header, count, region, tint)
-    clip = Clip(_decode(path, count, to_grey), times_s=_frame_times(header, count), tint=tint_name)
+    clip = _decode(path, header, region, count, tint)
+    clip.times_s = _frame_times(header, count)
     if ratio := header.get("PixelAspectRatio"):
         clip.aspect = float(ratio[0]) / float(ratio[1])
 
@@ -49,14 +55,14 @@ def read_dicom(path: Path, pane: int | None = None, tint: str | None = None) -> 
 
 
 def _grey_conversion(
-    path: Path, header: pydicom.Dataset, count: int, region: pydicom.Dataset | None, tint: str | None
+    last_frame: Callable[[], np.ndarray], header: pydicom.Dataset, region: pydicom.Dataset | None, tint: str | None
 ) -> tuple[str, Callable[[np.ndarray], np.ndarray]]:
     """The tint's name, and how a decoded frame becomes grey. pydicom has already turned YBR into RGB."""
     if header.PhotometricInterpretation == "MONOCHROME2":
         return "none", lambda frame: frame
     if header.PhotometricInterpretation == "MONOCHROME1":
         return "none", lambda frame: 2 ** (header.BitsStored - header.PixelRepresentation) - 1 - frame
-    sample = pixel_array(path, index=count - 1)
+    sample = last_frame()
     if region is not None:
         x0, y0, x1, y1 = _bounds(region)
         sample = sample[y0:y1, x0:x1]
@@ -72,17 +78,23 @@ def _grey_conversion(
     return found.name, lambda frame: found.grey(eight_bit(frame))
 
 
-def _decode(path: Path, count: int, to_grey: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Grey frames, decoded one at a time."""
-    frames, decoded = np.empty(0), 0
-    for decoded, frame in enumerate(map(to_grey, iter_pixels(path)), start=1):
-        if decoded == 1:
-            frames = np.empty((count, *frame.shape), frame.dtype)
-        if decoded <= count:
-            frames[decoded - 1] = frame
-    if decoded != count:
-        raise InputError(f"the file holds {decoded} frames but its header says {count}")
-    return to_grey_levels(frames)
+def _decode(path: Path, header: pydicom.Dataset, region: pydicom.Dataset | None, count: int, tint: str | None) -> Clip:
+    syntax = header.file_meta.TransferSyntaxUID
+    if syntax in uid.MPEGTransferSyntaxes:
+        clip = read_video(
+            io.BytesIO(b"".join(generate_frames(pydicom.dcmread(path).PixelData, number_of_frames=1))), tint
+        )
+        if clip.frames.shape != (count, header.Rows, header.Columns):
+            raise InputError("the video in the file has another size or length than its header says")
+        return clip
+    if syntax.is_compressed and not get_decoder(syntax).is_available:
+        raise InputError(f"to decode {syntax.name}, install pylibjpeg-libjpeg, which is under the GPL")
+    # pydicom would prefer that plug-in for plain JPEG too, although Pillow is several times faster.
+    source: dict[str, Any] = {"src": path, "decoding_plugin": "pillow" if syntax == uid.JPEGBaseline8Bit else ""}
+    if syntax.is_deflated:  # which cannot be read a frame at a time
+        source["src"] = pydicom.dcmread(path)
+    name, to_grey = _grey_conversion(partial(pixel_array, **source, index=count - 1), header, region, tint)
+    return Clip(to_grey_levels(stack_frames(iter_pixels(**source), count, to_grey)), tint=name)
 
 
 def _bounds(region: pydicom.Dataset) -> tuple[int, int, int, int]:

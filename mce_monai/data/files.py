@@ -1,17 +1,20 @@
-"""Writing files so that a reader sees the old one or the whole new one, never a part."""
+"""JSON and CSV files, and writing any file so that a reader sees the old one or the whole new one, never a part."""
 
 import csv
 import json
 import math
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mce_monai.errors import InputError
+
+MAX_JSON_BYTES = 100_000_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -40,6 +43,20 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
+def read_json(path: Path, *, named: bool = True) -> dict[str, Any]:
+    """A JSON object. With `named`, a message begins with the path."""
+    prefix = f"{path}: " * named
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise InputError(f"{prefix}larger than {MAX_JSON_BYTES:,} bytes")
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{prefix}not JSON in UTF-8 ({error})") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{prefix}expected a JSON object, in braces")
+    return content
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
@@ -59,3 +76,15 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
             writer.writerow(
                 {k: f"'{v}" if isinstance(v, str) and v.startswith(_FORMULA_STARTS) else v for k, v in row.items()}
             )
+
+
+def read_csv(path: Path, text_columns: Collection[str] = ()) -> list[dict[str, Any]]:
+    """The filled cells of a table from `write_csv`. Outside `text_columns`, what looks like a number becomes one."""
+
+    def value(name: str, cell: str) -> Any:
+        with suppress(ValueError):
+            return cell if name in text_columns else json.loads(cell)
+        return cell
+
+    with path.open(encoding="utf-8", newline="") as file:
+        return [{name: value(name, cell) for name, cell in row.items() if cell} for row in csv.DictReader(file)]

@@ -5,18 +5,19 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
 from natsort import natsorted
 from pydicom.misc import is_dicom
 
+from mce_monai.data.pictures import PICTURE_SUFFIXES, numbered_frames
 from mce_monai.data.reader import CLIP_SUFFIXES
 from mce_monai.errors import InputError
 
 RESULT_FILE = "result.json"
-_RESERVED_NAMES = ("summary.csv", "study.csv", "segments.csv", "report.html", "mlruns.db", "mlartifacts")
+_RESERVED_NAMES = ("summary.csv", "study.csv", "segments.csv", "report.html", "index.html", "mlruns.db", "mlartifacts")
 
 
 def stem_of(path: Path) -> str:
@@ -33,20 +34,39 @@ def files_under(folder: Path, skip: Path | None = None) -> Iterator[Path]:
             yield from (Path(root, name) for name in natsorted(names) if not name.startswith("."))
 
 
-def find_inputs(paths: Path | Sequence[Path] | None, output_dir: Path, only_one: bool = False) -> list[dict[str, Any]]:
-    """`name_cases` of each file named, and of each echo file in the folders named.
+def find_inputs(
+    paths: Path | Sequence[Path] | None, output_dir: Path, only_one: bool = False, pair: bool = False,
+    frame_folders: str = "auto",
+) -> list[dict[str, Any]]:  # fmt: skip
+    """`name_cases` of each file named, and of each echo file and each folder of frames in the folders named.
 
-    `only_one` is for a run with a corrected mask, which can belong to only one clip.
+    Args:
+        only_one: for a run with a corrected mask, which can belong to only one clip.
+        pair: there must be two inputs, which get a common `pair`.
+        frame_folders: `auto`, `always` (whatever stands before the numbers) or `never`; see `numbered_frames`.
     """
+    if frame_folders not in ("auto", "always", "never"):
+        raise InputError("frame_folders must be auto, always or never")
     files: dict[Path, Path] = {}
     for path in [paths] if isinstance(paths, Path) else paths or []:
-        found = [f for f in files_under(path, output_dir.resolve()) if _is_picture(f)] if path.is_dir() else [path]
+        found = list(_inputs_under(path, output_dir.resolve(), frame_folders)) if path.is_dir() else [path]
         files.update({file.resolve(): file for file in found or [path]})
     if not files:
         raise InputError("no input was given; name a file or folder with --input")
     if only_one and len(files) > 1:
         raise InputError(f"a segmentation belongs to one input, not to {len(files)}")
-    return name_cases(list(files.values()), output_dir)
+    if pair and len(files) != 2:
+        raise InputError(f"biplane takes two clips, A2C and A4C, not {len(files)}")
+    return [case | ({"pair": "given"} if pair else {}) for case in name_cases(list(files.values()), output_dir)]
+
+
+def _inputs_under(folder: Path, skip: Path, frame_folders: str) -> Iterator[Path]:
+    for parent, group in groupby(filter(_is_picture, files_under(folder, skip)), lambda file: file.parent):
+        files = list(group)
+        frames = numbered_frames(files, any_prefix=frame_folders == "always") if frame_folders != "never" else {}
+        if frames:
+            yield parent
+        yield from (file for file in files if not (frames and file.suffix.lower() in PICTURE_SUFFIXES))
 
 
 def name_cases(files: Sequence[Path], output_dir: Path) -> list[dict[str, Any]]:
@@ -57,7 +77,10 @@ def name_cases(files: Sequence[Path], output_dir: Path) -> list[dict[str, Any]]:
     cases, taken = [], set(_RESERVED_NAMES)
     numbers: dict[str, Iterator[int]] = {}
     for file in files:
-        stem, source_id = stem_of(file), hashlib.sha256(os.fsencode(file.resolve())).hexdigest()[:16]
+        stem, source_id = (
+            stem_of(file.resolve() if file.is_dir() else file),
+            hashlib.sha256(os.fsencode(file.resolve())).hexdigest()[:16],
+        )
         for number in numbers.setdefault(stem.casefold(), count(1)):
             name = stem if number == 1 else f"{stem}-{number}"
             folder = output_dir / name

@@ -1,8 +1,6 @@
 """Writing label maps as NIfTI on their input's grid."""
 
 import gzip
-import shutil
-import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -11,7 +9,6 @@ import numpy as np
 
 from mce_monai.data.files import replacing
 from mce_monai.data.grids import NIFTI_SUFFIXES
-from mce_monai.data.inputs import RESULT_FILE
 
 
 def write_mask(
@@ -27,9 +24,8 @@ def write_mask(
 
     A NIfTI `source` lends its shape, units and both of its affines; otherwise `shape` and `affine` are used.
     """
-    _keep_edited(path)
     header = nib.Nifti1Header()
-    if source.name.lower().endswith(NIFTI_SUFFIXES):
+    if source.is_file() and source.name.lower().endswith(NIFTI_SUFFIXES):
         original = nib.load(source).header
         assert isinstance(original, nib.Nifti1Header)
         # Only the geometry: free-text fields and extensions may name the patient.
@@ -50,12 +46,3 @@ def write_mask(
         file.write(bytes(header.get_data_offset() - file.tell()))
         for plane in planes:
             file.write(np.ascontiguousarray(plane, dtype=np.uint8).data)
-
-
-def _keep_edited(path: Path) -> None:
-    """A mask that is newer than its result was corrected in place by someone. Copy it aside before it is replaced."""
-    result = path.with_name(RESULT_FILE)
-    if path.is_file() and result.is_file() and (changed := path.stat().st_mtime) > result.stat().st_mtime + 1:
-        stamp = time.strftime("%Y%m%d-%H%M%S", time.localtime(changed))
-        with replacing(path.with_name(path.name.replace(".nii.gz", f"_edited-{stamp}.nii.gz"))) as partial:
-            shutil.copyfile(path, partial)

@@ -5,20 +5,26 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
 from pydicom.misc import is_dicom
 
 from mce_monai.data.clip import Clip, check_clip_size
 from mce_monai.data.dicom import read_dicom
 from mce_monai.data.grids import GRID_SUFFIXES, read_grid
+from mce_monai.data.labelme import read_labelme
+from mce_monai.data.pictures import (
+    PICTURE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    numbered_frames,
+    read_frames,
+    read_picture,
+    read_video,
+)
 from mce_monai.errors import InputError, one_line
 from mce_monai.imaging.intensity import to_grey_levels
-from mce_monai.imaging.tints import find_tint
 from mce_monai.shape.landmarks import CAVITY, WALL
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
 DICOM_SUFFIXES = (".dcm", ".dicom")
-CLIP_SUFFIXES = (*DICOM_SUFFIXES, *GRID_SUFFIXES, *PICTURE_SUFFIXES)
+CLIP_SUFFIXES = (*DICOM_SUFFIXES, *GRID_SUFFIXES, *PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
 
 
 @contextmanager
@@ -33,18 +39,27 @@ def reading(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"the file cannot be decoded ({one_line(error).replace(str(path), path.name)})") from error
+        cause = one_line(error).replace(str(path.absolute().parent / "_")[:-1], "")
+        raise InputError(f"the file cannot be decoded ({cause})") from error
 
 
 def read_clip(path: Path, *, pane: int | None = None, tint: str | None = None) -> Clip:
-    """8-bit grey frames from DICOM, NIfTI, MetaImage, NRRD, PNG, JPEG or BMP."""
+    """8-bit grey frames from DICOM, NIfTI, MetaImage, NRRD, a video, a picture or a folder of numbered pictures."""
     clip = _read(path, pane, tint, indexed=False)
     clip.frames = np.ascontiguousarray(to_grey_levels(clip.frames))
     return clip
 
 
-def read_label_map(path: Path, *, cavity: int = CAVITY, wall: int = WALL) -> Clip:
-    """A label map with the file's `cavity` and `wall` values as 1 and 2, and all else 0. A 0/255 mask is a wall."""
+def read_label_map(path: Path, *, cavity: int | str = CAVITY, wall: int | str = WALL) -> Clip:
+    """A label map with the file's `cavity` and `wall` values as 1 and 2, and all else 0. A 0/255 mask is a wall.
+
+    For Labelme's JSON, `cavity` and `wall` name polygons.
+    """
+    if path.suffix.lower() == ".json":
+        with reading(path):
+            return read_labelme(path, cavity=cavity, wall=wall)
+    if isinstance(cavity, str) or isinstance(wall, str):
+        raise InputError("the labels of a label map are numbers, not names")
     clip = _read(path, None, None, indexed=True)
     stored = clip.frames
     if not (stored == wall).any():
@@ -54,21 +69,27 @@ def read_label_map(path: Path, *, cavity: int = CAVITY, wall: int = WALL) -> Cli
 
 
 def _read(path: Path, pane: int | None, tint: str | None, *, indexed: bool) -> Clip:
-    with reading(path):
-        if path.name.lower().endswith(GRID_SUFFIXES):
+    frames = numbered_frames(path.iterdir(), any_prefix=True) if path.is_dir() else {}
+    with reading(next(iter(frames.values()), path)):
+        if frames:
+            clip = read_frames(frames, tint)
+        elif path.name.lower().endswith(VIDEO_SUFFIXES):
+            with path.open("rb") as file:
+                clip = read_video(file, tint)
+        elif path.name.lower().endswith(GRID_SUFFIXES):
             clip = _read_grid_clip(path)
         elif path.name.lower().endswith(PICTURE_SUFFIXES):
-            clip = _read_picture(path, tint, indexed=indexed)
+            clip = read_picture(path, tint, indexed=indexed)
         elif is_dicom(path):
             clip = read_dicom(path, pane, tint)
         else:
-            raise InputError("not a DICOM, NIfTI, MetaImage, NRRD, PNG, JPEG or BMP file")
+            raise InputError("not a DICOM, NIfTI, MetaImage, NRRD, AVI, MP4, PNG, JPEG or BMP file")
     # Converters write 1 x 1 when they know nothing.
     if clip.spacing_mm is not None and (min(clip.spacing_mm) <= 0 or np.allclose(clip.spacing_mm, 1)):
         clip.spacing_mm = None
     if clip.spacing_mm is not None:
         clip.aspect = clip.spacing_mm[1] / clip.spacing_mm[0]
-    elif not clip.notes:
+    elif not any(note.startswith("calibration") for note in clip.notes):
         clip.notes.append("calibration unknown: the file gives no pixel size")
     return clip
 
@@ -87,14 +108,3 @@ def _read_grid_clip(path: Path) -> Clip:
     if grid.interval_s is not None and grid.values.shape[3] > 1:
         clip.times_s = np.arange(len(frames)) * grid.interval_s
     return clip
-
-
-def _read_picture(path: Path, tint: str | None, *, indexed: bool) -> Clip:
-    with Image.open(path) as stored:
-        check_clip_size(1, stored.height, stored.width)
-        picture = ImageOps.exif_transpose(stored)
-    if picture.mode in ("L", "I", "I;16", "F") or (indexed and picture.mode == "P"):
-        return Clip(np.array(picture)[None])
-    colours = np.asarray(picture.convert("RGB"))
-    found = find_tint(colours, tint)
-    return Clip(found.grey(colours)[None], tint=found.name)

@@ -90,8 +90,8 @@ def anatomy_of(case: Case, cases: Sequence[Case] = ()) -> Anatomy:
 def _write_clip(path: Path, clip: FlashClip, tint: str | None) -> None:
     shape, spacing, count = clip.anatomy.shape, clip.anatomy.spacing_mm, len(clip.times_s)
     screen = Screen(shape, spacing, tint)
-    frames = thread_map(lambda index: _jpeg(screen(clip.frame(index), index / count)), range(count))
-    _write_cine(path, frames, shape, spacing, clip.times_s, colour=tint is not None)
+    frames = thread_map(lambda index: as_jpeg(screen(clip.frame(index), index / count)), range(count))
+    write_cine(path, frames, shape, spacing, clip.times_s, colour=tint is not None)
     masks = (label_from_landmarks(points / spacing, shape) for points in clip.landmarks_mm)
     affine = np.diag([*-spacing, 1, 1])
     write_mask(
@@ -100,12 +100,12 @@ def _write_clip(path: Path, clip: FlashClip, tint: str | None) -> None:
     write_json(path.with_name(f"{path.stem}_truth.json"), clip.truth())
 
 
-def _jpeg(picture: Image.Image) -> bytes:
+def as_jpeg(picture: Image.Image) -> bytes:
     picture.save(stream := io.BytesIO(), "JPEG", quality=92, subsampling="4:2:2")
     return stream.getvalue()
 
 
-def _write_cine(
+def write_cine(
     path: Path,
     frames: list[bytes],
     shape: tuple[int, ...],
@@ -114,6 +114,7 @@ def _write_cine(
     *,
     colour: bool,
 ) -> None:
+    """Write JPEG `frames` as an ultrasound DICOM whose one tissue region is the whole picture."""
     region = Dataset()
     region.RegionSpatialFormat = region.RegionDataType = 1  # 2D tissue
     region.RegionFlags = region.RegionLocationMinX0 = region.RegionLocationMinY0 = 0

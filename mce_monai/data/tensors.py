@@ -82,6 +82,11 @@ def aspect_of(image: Any) -> float:
     return float(height / width)
 
 
+def flips_of(image: Any) -> np.ndarray:
+    """The signs of x and y against the usual display, which has the apex up."""
+    return as_array(meta_of(image).get("flips", np.ones(2)))
+
+
 def sector_of(image: NdarrayOrTensor) -> np.ndarray:
     """The outline that `IsolateSector` found, or else the picture's own edge."""
     outline = known(image, "sector")

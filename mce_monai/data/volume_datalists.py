@@ -1,6 +1,5 @@
 """Annotated volumes in the CETUS, ACDC and Decathlon layouts."""
 
-import json
 import logging
 import re
 from collections import defaultdict
@@ -11,6 +10,7 @@ import nibabel as nib
 import numpy as np
 
 from mce_monai.data.datalists import Case, find_annotations, info_number, split_folder
+from mce_monai.data.files import read_json
 from mce_monai.data.grids import GRID_SUFFIXES
 from mce_monai.data.inputs import files_under, find_inputs, stem_of
 from mce_monai.errors import InputError
@@ -35,7 +35,7 @@ def subject_and_phase(path: Path) -> tuple[str, str | None]:
 
 def find_volume_inputs(paths: Any, output_dir: Path, pair: bool = False) -> list[Case]:
     """`find_inputs`, with the `phase` and `pair` of ED and ES volumes that belong together."""
-    cases = find_inputs(paths, output_dir)
+    cases = find_inputs(paths, output_dir, frame_folders="never")
     if pair and len(cases) != 2:
         raise InputError(f"a pair is two volumes, ED and then ES, not {len(cases)}")
     for index, case in enumerate(cases):
@@ -87,11 +87,11 @@ def find_volume_annotations(dataset_dir: Path, split: str = "train", propagated_
 
 def decathlon_labels(dataset_dir: Path) -> dict[str, int]:
     """The name and value of each class but the background."""
-    labels = _read_json(dataset_dir / "dataset.json").get("labels", {})
+    labels = read_json(dataset_dir / "dataset.json").get("labels", {})
     found = {
         re.sub(r"\W+", "_", str(name)).lower(): int(value)
-        for value, name in labels.items()
-        if value.isdigit() and int(value)
+        for value, name in (labels.items() if isinstance(labels, dict) else ())
+        if value.isdecimal() and int(value)
     }
     if not found:
         raise InputError(
@@ -100,17 +100,12 @@ def decathlon_labels(dataset_dir: Path) -> dict[str, int]:
     return found
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path}: not a JSON object ({error})") from None
-
-
 def _decathlon_cases(path: Path, split: str) -> list[Case]:
-    content, section = _read_json(path), "training" if split == "train" else "validation"
+    content, section = read_json(path), "training" if split == "train" else "validation"
     entries = content.get(section)
-    if not entries or not all(isinstance(entry, dict) and {"image", "label"} <= set(entry) for entry in entries):
+    if not (isinstance(entries, list) and entries) or not all(
+        isinstance(entry, dict) and {"image", "label"} <= set(entry) for entry in entries
+    ):
         raise InputError(f'{path}: expected a "{section}" list whose entries each have an "image" and a "label"')
     cases = []
     for entry in entries:

@@ -1,8 +1,10 @@
 """Training an autocontext cascade within a memory budget."""
 
+import shutil
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from mce_monai.compiled import thread_map
 from mce_monai.data.datalists import Case
 from mce_monai.data.tensors import volumes_of, with_meta
 from mce_monai.engines.annotations import load_checked
+from mce_monai.engines.checkpoints import Checkpoints
+from mce_monai.engines.slices import train_slice_network
 from mce_monai.errors import InputError
 from mce_monai.forest.grower import Growth
 from mce_monai.forest.training import TrainingSet
@@ -21,6 +25,8 @@ from mce_monai.forest.trees import Trees
 from mce_monai.imaging.intensity import to_bytes
 from mce_monai.networks.autocontext import AutocontextModel
 from mce_monai.networks.forest import RandomForest
+from mce_monai.networks.slices import SliceNetwork
+from mce_monai.ranks import rank, rank_map
 from mce_monai.volume.autocontext import choose_samples, jittered, main_region
 from mce_monai.volume.grid import Volume, resample
 from mce_monai.volume.intensity import shell_contrast
@@ -32,9 +38,9 @@ class _Shelf:
     """Volumes on disk, so that memory does not grow with their number."""
 
     def __init__(self, parent: Path | None) -> None:
-        if parent is not None:
-            parent.mkdir(parents=True, exist_ok=True)
-        self.folder = TemporaryDirectory(prefix=".training-", dir=parent)
+        self.folder = Path(mkdtemp()) if parent is None else parent / f".training-{rank()}"
+        self.folder.mkdir(parents=True, exist_ok=True)  # what a killed run left there is overwritten, and goes too
+        self.remove = weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
     def __setitem__(self, key: tuple[str, int], volume: Volume) -> None:
         np.savez(self._path(key), values=volume.values, affine=volume.affine)
@@ -44,7 +50,7 @@ class _Shelf:
             return Volume(stored["values"], stored["affine"])
 
     def _path(self, key: tuple[str, int]) -> Path:
-        return Path(self.folder.name, f"{key[0]}{key[1]}.npz")
+        return self.folder / f"{key[0]}{key[1]}.npz"
 
 
 class AutocontextTrainer(Trainer):
@@ -52,7 +58,8 @@ class AutocontextTrainer(Trainer):
     `lost` the structure, and each kind of test's importance.
 
     Patients are dealt into `folds`, and each tree is grown without one of them. A volume's context for the next stage,
-    and the Dice, come from the trees that never saw it, so later stages meet context as wrong as on new data.
+    and the Dice, come from the trees that never saw it, so later stages meet context as wrong as on new data. A
+    network stage has no folds: its Dice is on volumes that it saw, and the next stage relies on its `jitter`.
 
     Args:
         network: the model to fill.
@@ -64,6 +71,7 @@ class AutocontextTrainer(Trainer):
         folds: 1 takes the context from trees that saw the volume, as the paper does.
         memory_gb: the most that the stacks may take. Past it, trees are grown in rounds, each on other volumes.
         work_dir: where volumes wait on disk; by default the system's temporary folder.
+        checkpoints: keeps each stage's trees.
     """
 
     def __init__(
@@ -82,6 +90,7 @@ class AutocontextTrainer(Trainer):
         skip_unusable: bool = False,
         seed: int = 0,
         work_dir: Path | None = None,
+        checkpoints: Checkpoints | None = None,
         max_epochs: int | None = None,
         train_handlers: Sequence | None = None,
     ) -> None:
@@ -92,9 +101,10 @@ class AutocontextTrainer(Trainer):
         self.trees, self.growth, self.bagging, self.folds = trees, Growth(**(growth or {})), bagging, folds
         self.sampling = {"per_class": samples_per_class, "classes": network.classes, "keep_correct": keep_correct}
         self.memory_gb, self.skip_unusable, self.seed, self.work_dir = memory_gb, skip_unusable, seed, work_dir
+        self.checkpoints = checkpoints
         self.dice: np.ndarray = np.zeros(0)
         self.add_event_handler(Events.STARTED, self._shelve_volumes)
-        self.add_event_handler(Events.COMPLETED, lambda: self.shelf.folder.cleanup())
+        self.add_event_handler(Events.COMPLETED, lambda: self.shelf.remove())
         self._register_handlers(train_handlers or [])
 
     def _shelve_volumes(self) -> None:
@@ -126,24 +136,31 @@ class AutocontextTrainer(Trainer):
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, float]:
         index = self.state.epoch - 1
         forest = self.network.forests[index]
-        assert isinstance(forest, RandomForest)
+        assert isinstance(forest, RandomForest | SliceNetwork)
         if batchdata == "grow":
             shapes = thread_map(lambda volume: self._shelve_channels(index, volume), range(len(self.fold_of)))
             useful = np.arange(len(shapes))
             if index > 0 and self.network.stages[index].margin_mm is not None and (self.dice >= _LOST).any():
                 # Round the wrong chamber there is nothing to learn but that one volume's looks, which trees then fear.
                 useful = useful[self.dice >= _LOST]
-            forest.set_trees(self._grow(index, forest, useful, np.array(shapes)[useful].max(axis=0).tolist()))
+
+            def grow() -> None:
+                if isinstance(forest, SliceNetwork):
+                    self._train_network(forest)
+                else:
+                    forest.set_trees(self._grow(index, forest, useful, np.array(shapes)[useful].max(axis=0).tolist()))
+
+            if self.checkpoints is None:
+                grow()
+            else:
+                self.checkpoints.stage(f"stage-{index + 1}", forest, grow)
             return {}
         self.dice = np.array(thread_map(lambda volume: self._predict(index, forest, volume), range(len(self.fold_of))))
         dice = float(self.dice.mean())
-        importance = {f"importance/{kind}": share for kind, share in forest.trees.importance().items()}
-        self.state.metrics = {
-            "dice": dice,
-            "lost": float(np.mean(self.dice < _LOST)),
-            "nodes": len(forest.trees.branches),
-            **importance,
-        }
+        self.state.metrics = {"dice": dice, "lost": float(np.mean(self.dice < _LOST))}
+        if isinstance(forest, RandomForest):
+            self.state.metrics["nodes"] = len(forest.trees.branches)
+            self.state.metrics |= {f"importance/{kind}": share for kind, share in forest.trees.importance().items()}
         return {"dice": dice}
 
     def _shelve_channels(self, index: int, volume: int) -> tuple[int, ...]:
@@ -157,6 +174,19 @@ class AutocontextTrainer(Trainer):
         grid = stage.grid(image.grid, [] if earlier is None else [earlier], self.network.outputs)
         self.shelf["channels", volume] = Volume(stage.channels(image, earlier, grid), grid.affine)
         return grid.shape
+
+    def _train_network(self, network: SliceNetwork) -> None:
+        def shelve_label(volume: int) -> None:
+            grid = self.shelf["channels", volume].grid
+            self.shelf["target", volume] = Volume(
+                resample(self.shelf["label", volume], grid, nearest=True), grid.affine
+            )
+
+        def example(volume: int) -> tuple[np.ndarray, np.ndarray]:
+            return self.shelf["channels", volume].values, self.shelf["target", volume].values[0]
+
+        thread_map(shelve_label, range(count := len(self.fold_of)))
+        train_slice_network(network, example, count, steps=self.network.stages[0].network_steps, seed=self.seed)
 
     def _grow(self, index: int, forest: RandomForest, useful: np.ndarray, shape: list[int]) -> Trees:
         count, features = len(useful), forest.features
@@ -194,10 +224,10 @@ class AutocontextTrainer(Trainer):
         for turn, trees in enumerate(np.array_split(np.arange(self.trees), rounds)):
             volumes = np.roll(order, -turn * count // rounds)[:room]
             thread_map(put, enumerate(volumes.tolist()))
-            grown += thread_map(grow, [(tree, volumes) for tree in trees.tolist()])
+            grown += rank_map(grow, [(tree, volumes) for tree in trees.tolist()])
         return Trees.join(grown)
 
-    def _predict(self, index: int, forest: RandomForest, volume: int) -> float:
+    def _predict(self, index: int, forest: RandomForest | SliceNetwork, volume: int) -> float:
         """Shelve a volume's out-of-fold probabilities, and return the first class's Dice on the label's own grid."""
         channels, label = self.shelf["channels", volume], self.shelf["label", volume]
         found = forest.predict(channels.values[None], range(self.fold_of[volume], self.trees, self.fold_count))[0]

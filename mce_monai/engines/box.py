@@ -7,26 +7,32 @@ from typing import Any
 import torch
 from monai.engines import SupervisedTrainer
 from monai.engines.utils import IterationEvents
+from torch.nn.parallel import DistributedDataParallel
 
 from mce_monai.compiled import chunks, thread_map
 from mce_monai.networks.box import BoxNetwork, Targets, one_thread_per_operation
+from mce_monai.networks.slices import SliceNetwork
+from mce_monai.ranks import rank_count
+
+Network = BoxNetwork | SliceNetwork
 
 
 class BoxTrainer(SupervisedTrainer):
-    """Trains a `BoxNetwork` on its own loss, with each batch cut into `shards` that run on a thread each.
+    """Trains a network on its own loss, with each batch cut into `shards` that run on a thread each.
 
     Torch's own threads add gradients up in an order that depends on their number. Shards are added in a fixed order,
-    so a seed gives the same weights on any number of threads. On a GPU the batch stays whole.
+    so a seed gives the same weights on any number of threads. On a GPU the batch stays whole, and so it does under
+    `torchrun`, where `DistributedDataParallel` averages the ranks' gradients.
     """
 
-    network: BoxNetwork
+    network: Network
 
     def __init__(
         self,
         device: torch.device | str,
         max_epochs: int,
         train_data_loader: Iterable,
-        network: BoxNetwork,
+        network: Network,
         optimizer: torch.optim.Optimizer,
         shards: int = 2,
         train_handlers: Sequence | None = None,
@@ -38,7 +44,8 @@ class BoxTrainer(SupervisedTrainer):
         )  # fmt: skip
         # Dropout draws from one generator, in whatever order threads would reach it.
         draws = any(isinstance(layer, torch.nn.Dropout) for layer in network.modules())
-        shards = shards if self.state.device.type == "cpu" and not draws else 1
+        shards = shards if self.state.device.type == "cpu" and not draws and rank_count() == 1 else 1
+        self.parallel = DistributedDataParallel(network) if rank_count() > 1 else None
         # The copies share the parameters but keep their own batch statistics.
         shared = {id(parameter): parameter for parameter in network.parameters()}
         self.replicas = [network, *(copy.deepcopy(network, dict(shared)) for _ in range(shards - 1))]
@@ -48,13 +55,27 @@ class BoxTrainer(SupervisedTrainer):
             with one_thread_per_operation():
                 super().run()
         self.network.eval()
+        for buffer in self.network.buffers() if self.parallel else ():
+            torch.distributed.broadcast(buffer, 0)
 
     def _iteration(self, engine: SupervisedTrainer, batchdata: dict[str, Any]) -> dict[str, Any]:
         views = batchdata["image"].to(self.state.device)
         targets: Targets = {name: value.to(self.state.device) for name, value in batchdata["label"].items()}
+        if self.parallel is None:
+            loss = self._backward_in_shards(views, targets)
+        else:
+            self.optimizer.zero_grad()
+            loss = self.loss_function(self.inferer(views, self.parallel.train()), targets)
+            loss.backward()
+        self.optimizer.step()
+        engine.state.output = {"loss": loss.item()}
+        engine.fire_event(IterationEvents.MODEL_COMPLETED)
+        return engine.state.output
+
+    def _backward_in_shards(self, views: torch.Tensor, targets: Targets) -> torch.Tensor:
         parameters = list(self.network.parameters())
 
-        def shard_gradients(job: tuple[BoxNetwork, slice]) -> tuple[torch.Tensor, ...]:
+        def shard_gradients(job: tuple[Network, slice]) -> tuple[torch.Tensor, ...]:
             replica, part = job
             loss = self.loss_function(
                 self.inferer(views[part], replica.train()), {name: value[part] for name, value in targets.items()}
@@ -67,7 +88,4 @@ class BoxTrainer(SupervisedTrainer):
         loss, *gradients = (sum(values[1:], values[0]) for values in zip(*results, strict=True))
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad = gradient.contiguous()
-        self.optimizer.step()
-        engine.state.output = {"loss": loss.item()}
-        engine.fire_event(IterationEvents.MODEL_COMPLETED)
-        return engine.state.output
+        return loss

@@ -8,7 +8,7 @@ from ignite.engine import Events
 from monai.engines import Trainer
 from tqdm import tqdm
 
-from mce_monai.compiled import chunks, thread_count, thread_map
+from mce_monai.compiled import chunks, thread_count
 from mce_monai.data.tensors import as_array
 from mce_monai.errors import InputError
 from mce_monai.forest.entangled import EntangledSet
@@ -16,10 +16,11 @@ from mce_monai.forest.grower import Growth
 from mce_monai.forest.training import TrainingSet
 from mce_monai.forest.trees import Trees
 from mce_monai.networks.forest import RandomForest
+from mce_monai.ranks import gathered, rank_count, rank_map
 
 
 class ForestTrainer(Trainer):
-    """Grows `trees` trees into `network`; each iteration grows one on every thread.
+    """Grows `trees` trees into `network`; each iteration grows one on every thread of every rank.
 
     At the end `state.metrics` holds the number of nodes and each kind of test's importance.
 
@@ -48,7 +49,7 @@ class ForestTrainer(Trainer):
     ) -> None:
         if trees < 1 or copies < 1 or len(dataset) == 0:
             raise InputError("a forest needs at least one tree and one picture")
-        batches = [range(trees)[part] for part in chunks(trees, thread_count())]
+        batches = [range(trees)[part] for part in chunks(trees, max(gathered([thread_count()])) * rank_count())]
         super().__init__("cpu", 1, batches, decollate=False)
         self.network, self.dataset, self.growth = network, dataset, Growth(**(growth or {}))
         self.sample_fraction, self.copies, self.memory_gb, self.seed = sample_fraction, copies, memory_gb, seed
@@ -69,7 +70,7 @@ class ForestTrainer(Trainer):
         self.grown = []
 
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, float]:
-        grown = thread_map(
+        grown = rank_map(
             lambda tree: self.training_set.grow(self.growth, (self.seed, tree), fraction=self.sample_fraction),
             batchdata,
         )

@@ -3,7 +3,7 @@
 from mce_monai.handlers.base import CaseWriter
 from mce_monai.handlers.biplane import BiplanePair
 from mce_monai.handlers.budget import TimeBudget
-from mce_monai.handlers.contours import ContourWriter, OverlayWriter
+from mce_monai.handlers.contours import ContourWriter, DicomSegmentationWriter, OverlayWriter
 from mce_monai.handlers.metrics import CaseMetrics
 from mce_monai.handlers.progress import Progress
 from mce_monai.handlers.report import ReportWriter
@@ -16,6 +16,7 @@ __all__ = [
     "CaseMetrics",
     "CaseWriter",
     "ContourWriter",
+    "DicomSegmentationWriter",
     "MLflowRun",
     "MLflowStage",
     "MaskWriter",

@@ -1,11 +1,14 @@
 """The 2D pipeline's mask, contours and overlay picture. Cases hold an `image` and its `landmarks`."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from pydicom.misc import is_dicom
 
 from mce_monai.clinical.areas import cavity_area
+from mce_monai.data.dicom_segmentation import write_dicom_segmentation
 from mce_monai.data.files import replacing, write_text
 from mce_monai.data.masks import write_mask
 from mce_monai.data.tensors import as_array, aspect_of, frames_of, known, sector_of
@@ -16,6 +19,11 @@ from mce_monai.shape.landmarks import KEY_LANDMARKS, label_from_landmarks
 CONTOURS_VERSION = 1
 
 
+def _label_maps(case: Case) -> Iterator[np.ndarray]:
+    shape = frames_of(case["image"]).shape[2:]
+    return (label_from_landmarks(points, shape) for points in as_array(case["landmarks"]))
+
+
 class ContourWriter(CaseWriter):
     """Writes `NAME_seg.nii.gz` on the input's grid, drawing one frame at a time, and `contours.json`."""
 
@@ -24,7 +32,7 @@ class ContourWriter(CaseWriter):
         mask, contours = folder / f"{case['name']}_seg.nii.gz", folder / "contours.json"
         write_mask(
             mask,
-            (label_from_landmarks(points, (image.shape[2], image.shape[1])) for points in landmarks),
+            _label_maps(case),
             image.shape[1:],
             as_array(image.affine),
             source=Path(case["source"]),
@@ -37,8 +45,21 @@ class ContourWriter(CaseWriter):
             ),
             "landmarks_px": landmarks.round(2).tolist(),
         }
+        if (uncertainty := known(case["landmarks"], "uncertainty_px")) is not None:
+            content["uncertainty_px"] = uncertainty.round(1).tolist()
         write_text(contours, json.dumps(content, separators=(",", ":")))
         return [mask, contours]
+
+
+class DicomSegmentationWriter(CaseWriter):
+    """Writes `NAME_seg.dcm` for a DICOM input. It refers to its source, and so carries the patient's name."""
+
+    def write(self, case: Case, folder: Path) -> list[Path]:
+        source, path = Path(case["source"]), folder / f"{case['name']}_seg.dcm"
+        if not (source.is_file() and is_dicom(source)):
+            return []
+        write_dicom_segmentation(path, _label_maps(case), source)
+        return [path]
 
 
 class OverlayWriter(CaseWriter):

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from ignite.engine import Engine, Events
 
+from mce_monai.clinical.findings import Findings
 from mce_monai.data.files import write_csv, write_json
 from mce_monai.data.tensors import as_array, meta_of
 from mce_monai.errors import InputError, one_line
@@ -16,6 +17,7 @@ from mce_monai.handlers.base import Case
 from mce_monai.handlers.results import status_of
 from mce_monai.metrics.segmentation import Dice, Hausdorff, Jaccard, MeanAbsoluteDistance, RegionSize
 from mce_monai.metrics.summaries import GROUPS, REFERENCE, Row, describe_by_group, flattened
+from mce_monai.ranks import gathered, rank
 
 METRICS_VERSION = 1
 _SCORES = {"dice": Dice, "jaccard": Jaccard, "mad_mm": MeanAbsoluteDistance, "hausdorff_mm": Hausdorff}
@@ -64,8 +66,13 @@ class CaseMetrics:
     def _add_rows(self, engine: Any) -> None:
         for case in engine.state.output:
             status, reasons = status_of(case)
-            row = {"case": case["name"], **{key: case.get(key) for key in ("patient", *GROUPS)}}
+            row = {
+                "index": case.get("index", 0),
+                "case": case["name"],
+                **{key: case.get(key) for key in ("patient", *GROUPS)},
+            }
             row |= {"status": status, "reasons": "; ".join(reasons)}
+            row |= {"quality": Findings.merge(case.values()).measures.get("quality")}
             try:
                 self.rows += [row | scores for scores in self._score(case)]
             except Exception as error:
@@ -101,11 +108,15 @@ class CaseMetrics:
             }
 
     def _summarise(self, engine: Engine) -> None:
+        self.rows = sorted(gathered(self.rows), key=lambda row: row["index"])
+        if rank() > 0:
+            return
         summary = describe_by_group(self.rows)
         for summarise in self.summaries:
             summary |= summarise(self.rows)
         write_csv(
-            self.output_dir / "cases.csv", ({k: v for k, v in row.items() if k != "outlines"} for row in self.rows)
+            self.output_dir / "cases.csv",
+            ({k: v for k, v in row.items() if k not in ("index", "outlines")} for row in self.rows),
         )
         write_json(self.output_dir / "metrics.json", {"format_version": METRICS_VERSION, **summary})
         engine.state.metrics.update(flattened(summary))

@@ -6,18 +6,25 @@ import time
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
+from mce_monai.ranks import rank
+
 _LOG_INTERVAL_S = 30
 
 logger = logging.getLogger(__name__)
 
 
 class Progress:
-    """One bar over all epochs of an engine. Where output is not a terminal, it is logged every half minute instead."""
+    """One bar over all epochs of an engine. Where output is not a terminal, it is logged every half minute instead.
+
+    Under `torchrun` it shows rank 0's share.
+    """
 
     def __init__(self, title: str) -> None:
         self.title = title
 
     def attach(self, engine: Engine) -> None:
+        if rank() > 0:
+            return
         engine.add_event_handler(Events.STARTED, self._open)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
         engine.add_event_handler(Events.COMPLETED, lambda: self.bar.close())

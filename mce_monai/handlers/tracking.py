@@ -17,19 +17,22 @@ from typing import Any
 from ignite.engine import Engine, Events
 from monai.utils import path_to_sqlite_uri
 
+from mce_monai.ranks import rank
+
 logger = logging.getLogger(__name__)
 
 
 class MLflowRun:
     """Owns a new run from its first use until `finish`. An error, or an exit before that, closes it as failed.
 
-    Attach it to a single engine directly, or give each of several engines an `MLflowStage`.
+    Attach it to a single engine directly, when a failed input also fails the run, or
+    give each of several engines an `MLflowStage`.
 
     Args:
         output_dir: holds `mlruns.db` and `mlartifacts/`, unless `MLFLOW_TRACKING_URI` names another store.
         experiment, run_name: the names in MLflow.
         settings: logged whole as `config.json`; its short values also become parameters. Leave paths out of it.
-        enabled: if false, nothing is logged and MLflow is not imported.
+        enabled: if false, nothing is logged and MLflow is not imported. Only rank 0 logs.
     """
 
     def __init__(
@@ -41,7 +44,7 @@ class MLflowRun:
         enabled: bool = True,
     ) -> None:
         self.output_dir, self.experiment, self.run_name = Path(output_dir).resolve(), experiment, run_name
-        self.settings, self.enabled = dict(settings or {}), enabled
+        self.settings, self.enabled = dict(settings or {}), enabled and rank() == 0
         self.own_store = not os.environ.get("MLFLOW_TRACKING_URI")
         self.uri = (
             path_to_sqlite_uri(self.output_dir / "mlruns.db") if self.own_store else os.environ["MLFLOW_TRACKING_URI"]
@@ -116,7 +119,9 @@ class MLflowRun:
 
     def attach(self, engine: Engine) -> None:
         MLflowStage(self, "").attach(engine)
-        engine.add_event_handler(Events.COMPLETED, lambda: self.finish())
+        engine.add_event_handler(
+            Events.COMPLETED, lambda: self.finish("FAILED" if getattr(engine, "failed", 0) else "FINISHED")
+        )
 
 
 class MLflowStage:

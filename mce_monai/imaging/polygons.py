@@ -41,6 +41,21 @@ def signed_distance(points: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndar
 
 
 @kernel
+def crosses_itself(points: np.ndarray) -> bool:
+    """Whether any two edges of a polygon cross."""
+    for first in range(len(points)):
+        x, y = points[first - 1, 0], points[first - 1, 1]
+        dx, dy = points[first, 0] - x, points[first, 1] - y
+        for second in range(first + 2, len(points) - (first == 0)):
+            ax, ay = points[second - 1, 0] - x, points[second - 1, 1] - y
+            bx, by = points[second, 0] - x, points[second, 1] - y
+            straddles = (dx * ay - dy * ax) * (dx * by - dy * bx) < 0
+            if straddles and (ax * by - ay * bx) * ((ax - dx) * (by - dy) - (ay - dy) * (bx - dx)) < 0:
+                return True
+    return False
+
+
+@kernel
 def _fill(picture: np.ndarray, points: np.ndarray, value: int) -> None:
     height, width = picture.shape
     crossings = np.empty(len(points))

@@ -48,12 +48,16 @@ class LabelMetric(CumulativeIterationMetric):
 
 
 class Dice(LabelMetric):
+    """Twice the overlap over the sum of the two sizes."""
+
     def measure(self, predicted: np.ndarray, reference: np.ndarray, spacing_mm: np.ndarray) -> float:
         total = np.count_nonzero(predicted) + np.count_nonzero(reference)
         return 2 * np.count_nonzero(predicted & reference) / total if total else 1.0
 
 
 class Jaccard(Dice):
+    """The overlap over the union."""
+
     def measure(self, predicted: np.ndarray, reference: np.ndarray, spacing_mm: np.ndarray) -> float:
         dice = super().measure(predicted, reference, spacing_mm)
         return dice / (2 - dice)

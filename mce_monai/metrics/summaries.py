@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from mce_monai.clinical.agreement import agreement
 from mce_monai.clinical.areas import jitter
@@ -50,6 +51,10 @@ def describe(rows: Sequence[Row]) -> dict[str, Any]:
                 "min": values.min(),
                 "max": values.max(),
             }
+    judged = np.array([column(rows, name) for name in ("quality", "wall_dice")])
+    judged = judged[:, np.isfinite(judged).all(axis=0)]
+    if judged.size and np.ptp(judged, axis=1).all():
+        summary["quality_rank_correlation"] = stats.spearmanr(*judged).statistic
     return summary | {name: agreement(column(rows, name), column(rows, REFERENCE + name)) for name in sizes}
 
 

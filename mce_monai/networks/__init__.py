@@ -4,6 +4,7 @@ from mce_monai.networks.autocontext import AutocontextModel
 from mce_monai.networks.box import BoxNetwork, CaffeNet, DenseBoxNet
 from mce_monai.networks.forest import RandomForest
 from mce_monai.networks.myocardium import MyocardiumModel, ShapePrior
+from mce_monai.networks.slices import SliceNetwork
 from mce_monai.networks.stored import Resizable, StoredModel
 from mce_monai.networks.unets import PlaneUNet, VolumeUNet
 
@@ -17,6 +18,7 @@ __all__ = [
     "RandomForest",
     "Resizable",
     "ShapePrior",
+    "SliceNetwork",
     "StoredModel",
     "VolumeUNet",
 ]

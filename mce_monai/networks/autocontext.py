@@ -8,12 +8,13 @@ from torch import nn
 
 from mce_monai.errors import InputError
 from mce_monai.networks.forest import RandomForest
+from mce_monai.networks.slices import SliceNetwork
 from mce_monai.networks.stored import StoredModel
 from mce_monai.volume.autocontext import Stage
 
 
 class AutocontextModel(StoredModel):
-    """A forest for each stage; run it with `AutocontextInferer`.
+    """A forest for each stage, or a network for the first; run it with `AutocontextInferer`.
 
     Args:
         stages: the arguments of each `Stage`. Their `spacing_mm` decides between 2D and 3D.
@@ -51,9 +52,16 @@ class AutocontextModel(StoredModel):
             self.stages = [Stage(**stage) for stage in self.settings["stages"]]
         except TypeError as error:
             raise InputError(f"a stage's settings are wrong: {error}") from None
+        if any(
+            stage.network_steps and (index or stage.tests or len(stage.spacing_mm) != 3)
+            for index, stage in enumerate(self.stages)
+        ):
+            raise InputError("only the first stage of a 3D model can be a network, and it takes no tests")
         self.outputs = len(self.settings["outputs"])
         self.classes = 1 + self.outputs + self.settings["helpers"]
         self.forests = nn.ModuleList(
-            RandomForest(stage.features(self.classes, first=index == 0), self.classes)
+            SliceNetwork(1 + bool(stage.flatten_mm), self.classes)
+            if stage.network_steps
+            else RandomForest(stage.features(self.classes, first=index == 0), self.classes)
             for index, stage in enumerate(self.stages)
         )

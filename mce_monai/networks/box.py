@@ -5,13 +5,13 @@ They take (B, 1, H, W) grey levels from 0 to 255, in picture order, and answer i
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
+from mce_monai.networks.layers import EncoderDecoder
 from mce_monai.shape.boxes import box_from_landmarks
 from mce_monai.shape.landmarks import CLASS_NAMES, LANDMARK_COUNT
 
@@ -47,13 +47,7 @@ class BoxNetwork(nn.Module):
         raise NotImplementedError
 
 
-def _convolution(inputs: int, outputs: int, *, size: int = 3, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)
-    )
-
-
-class DenseBoxNet(BoxNetwork):
+class DenseBoxNet(EncoderDecoder, BoxNetwork):
     """A small encoder and decoder that gives a heat map for each landmark, and class maps at half resolution.
 
     Each landmark is its heat map's centre of mass and the box is drawn round them, so no mask has to be interpreted.
@@ -62,29 +56,14 @@ class DenseBoxNet(BoxNetwork):
     gives_maps = True
 
     def __init__(self, size: int = 128, widths: Sequence[int] = (16, 32, 64, 96, 128)) -> None:
-        super().__init__()
+        super().__init__(1, widths)
         self.view_size = self.window_size = (size, size)
-        self.entries = nn.ModuleList(
-            _convolution(a, b, size=5 if a == 1 else 3, stride=2) for a, b in pairwise([1, *widths])
-        )
-        self.encoders = nn.ModuleList(_convolution(width, width) for width in widths)
-        self.reducers = nn.ModuleList(nn.Conv2d(b, a, 1, bias=False) for a, b in pairwise(widths))
-        self.decoders = nn.ModuleList(_convolution(width, width) for width in widths[:-1])
         self.classes = nn.Conv2d(widths[0], len(CLASS_NAMES), 1)
         self.heat_maps = nn.Conv2d(widths[1], LANDMARK_COUNT, 1)
 
     def forward(self, views: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """(B, 76, 2) landmarks and (B, 3, H / 2, W / 2) class logits."""
-        features = functional.instance_norm(views.float(), eps=1.0).contiguous(memory_format=torch.channels_last)
-        levels = []
-        for entry, encoder in zip(self.entries, self.encoders, strict=True):
-            features = entry(features)
-            features = features + encoder(features)
-            levels.append(features)
-        for level in reversed(range(len(self.decoders))):
-            coarse = functional.interpolate(self.reducers[level](levels[level + 1]), scale_factor=2.0)
-            levels[level] = self.decoders[level](levels[level] + coarse)
-
+        levels = self.levels(functional.instance_norm(views.float(), eps=1.0))
         logits = self.heat_maps(levels[1])
         centres = 4 * torch.arange(logits.shape[-1], device=views.device) + 1.5
         grid = torch.cartesian_prod(centres, centres).flip(1)

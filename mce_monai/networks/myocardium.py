@@ -62,6 +62,7 @@ class MyocardiumModel(StoredModel):
     Args:
         box_network: `dense`, `caffenet` or `unet`.
         box_options: that network's arguments.
+        second_look: whether it was also trained on close views, for `DetectBox`.
         crop_size: width and height of the forest's picture.
         crop_margin: how much more than the box the crop shows on each side, as a share of the box.
         use_context: whether the forest sees the box network's class maps, if it has any.
@@ -78,6 +79,7 @@ class MyocardiumModel(StoredModel):
         self,
         box_network: str = "dense",
         box_options: dict[str, Any] | None = None,
+        second_look: bool = False,
         crop_size: Sequence[int] = (96, 128),
         crop_margin: float = 0.1,
         use_context: bool = True,
@@ -90,6 +92,7 @@ class MyocardiumModel(StoredModel):
         settings = {
             "box_network": box_network,
             "box_options": box_options or {},
+            "second_look": second_look,
             "crop_size": list(crop_size),
             "crop_margin": crop_margin,
             "use_context": use_context,
@@ -141,4 +144,5 @@ class MyocardiumModel(StoredModel):
         if any(other.settings[key] != self.settings[key] for key in ("box_network", "box_options")):
             raise InputError(f"{path}: its box network is of another kind or size")
         self.box_network.load_state_dict(other.box_network.state_dict())
-        self.trained_on["started_from"] = other.trained_on
+        same_data = self.trained_on.items() <= other.trained_on.items()
+        self.trained_on = other.trained_on if same_data else self.trained_on | {"started_from": other.trained_on}

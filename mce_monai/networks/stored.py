@@ -1,5 +1,6 @@
 """Modules that can be saved and loaded whole, whatever size training gave them."""
 
+import io
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -9,6 +10,16 @@ from torch import nn
 
 from mce_monai.data.files import replacing
 from mce_monai.errors import InputError
+from mce_monai.ranks import on_first_rank
+
+
+def save_state(module: nn.Module, path: Path) -> None:
+    state = {
+        key: value.cpu() if isinstance(value, torch.Tensor) else value for key, value in module.state_dict().items()
+    }
+    torch.save(state, archive := io.BytesIO())  # torch would put a file's name into it, and hide why a write failed
+    with replacing(path) as partial:
+        partial.write_bytes(archive.getbuffer())
 
 
 class Resizable(nn.Module):
@@ -63,11 +74,7 @@ class StoredModel(nn.Module):
         return {"file": self.file_name, "format_version": self.format_version, "trained_on": self.trained_on}
 
     def save(self, path: PathLike) -> None:
-        with (
-            replacing(Path(path)) as partial,
-            partial.open("wb") as file,
-        ):  # a file object keeps its name out of the archive
-            torch.save({k: v.cpu() if isinstance(v, torch.Tensor) else v for k, v in self.state_dict().items()}, file)
+        on_first_rank(lambda: save_state(self, Path(path)))
 
     def read(self, path: PathLike) -> Self:
         """Take the weights and settings of a model file. No code in the file can run."""

@@ -94,3 +94,12 @@ def study_page(visits: Sequence[Mapping[str, Any]]) -> str:
                 eyes.append((f"{stage['stage']} over rest", ratios, bullseye(stage["segments"], ratios)))
         drawn.append({**visit, "eyes": eyes})
     return _templates().get_template("study.html").render(title="Study", visits=drawn)
+
+
+def index_page(rows: Sequence[Mapping[str, Any]], links: Sequence[str], counts: str) -> str:
+    """The rows of `summary.csv`, worst first, each with a link to a file in its folder if it has one."""
+    order = ("failed", "review", "ok")
+    listed = sorted(
+        zip(rows, links, strict=True), key=lambda r: (order.index(r[0]["status"]), r[0].get("quality") or 0)
+    )
+    return _templates().get_template("index.html").render(title="Results", rows=listed, counts=counts)

@@ -54,8 +54,10 @@ def size_curve(findings: Findings) -> Markup | None:
             axes.plot(along[frames], size[frames], marker, color=_ACCENT, label=phase.upper())
     if (flash_end := findings.measures.get("flash_end_frame")) is not None:
         axes.axvline(along[flash_end], color="grey", linestyle="--", label="End of flash")
+    if (doubtful := np.asarray(columns.get("doubtful", False))).any():
+        axes.plot(along[doubtful], size[doubtful], "x", color="#b3261e", markersize=4, label="Doubtful")
     if len(axes.lines) > 1:
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, frameon=False)
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=4, frameon=False)
     return _svg(figure)
 
 

@@ -68,12 +68,12 @@ class Keraudren2014:
     def by_iteration(self) -> Runs:
         """Figure 4: the score on test and on training volumes, and each kind of test's importance."""
         model, seen = self.paper_model("AC", self.counts[-1]), first_patients(self.training, self.size.test_hearts)
-        forests = dict(enumerate(AutocontextModel.load(model.model).forests, start=1))
+        forests: dict[int, Any] = dict(enumerate(AutocontextModel.load(model.model).forests, start=1))
 
         def after(stage: int) -> tuple[Run, dict[str, float]]:
-            keys = {"stop_after_stage": stage, "temporal": False}
+            keys: dict[str, Any] = {"stop_after_stage": stage, "temporal": False}
             on_training = self.tested(f"AC/{stage}-seen", model, _SCORE, seen, **keys).rows
-            shares = {f"importance/{kind}": share for kind, share in forests[stage].trees.importance().items()}  # type: ignore[union-attr]
+            shares = {f"importance/{kind}": share for kind, share in forests[stage].trees.importance().items()}
             extra = shares | {"training/cavity_dice": mean_of(on_training, "cavity_dice")}
             return self.tested(f"AC/{stage}", model, _SCORE, **keys), extra
 

@@ -1,6 +1,5 @@
 """Running many trainings and evaluations, each on one core and each only once."""
 
-import hashlib
 import json
 import logging
 import multiprocessing
@@ -14,8 +13,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from mce_monai import __version__
 from mce_monai.data.files import write_json
+from mce_monai.data.fingerprints import fingerprint
 from mce_monai.errors import InputError, one_line
 
 Item = TypeVar("Item")
@@ -63,8 +62,7 @@ class Lab:
         self, name: str, function: Callable[..., object], arguments: tuple, inputs: object, recipe: dict[str, Any]
     ) -> Done:
         """Run `function(folder, *arguments)`, unless it has finished before with the same `inputs`."""
-        text = json.dumps([__version__, inputs], sort_keys=True, default=_file_stamp)
-        done = Done(self.folder / name, hashlib.sha256(text.encode()).hexdigest()[:16], 0.0, recipe)
+        done = Done(self.folder / name, fingerprint(inputs), 0.0, recipe)
         with suppress(OSError, ValueError, KeyError):
             record = json.loads((done.folder / _RECORD).read_bytes())
             if record["fingerprint"] == done.fingerprint:
@@ -89,10 +87,6 @@ class Lab:
 
     def close(self) -> None:
         self.pool.shutdown(cancel_futures=True)
-
-
-def _file_stamp(path: Path) -> object:
-    return [path.name, path.stat().st_size, path.stat().st_mtime_ns] if path.is_file() else path.name
 
 
 def _prepare_process() -> None:

@@ -43,7 +43,7 @@ class Li2018:
 
     def experiments(self) -> list[Callable[[], Runs]]:
         """The longest come first."""
-        on_clips = [self.sequences, *(partial(self.tracker, name) for name in _TRACKERS)] if self.clips else []
+        on_clips: list[Callable[[], Runs]] = [self.sequences, *(partial(self.tracker, name) for name in _TRACKERS)]
         return [
             *(partial(self.against_unet, patients) for patients in reversed(self.curve)),
             self.caffenet,
@@ -51,12 +51,12 @@ class Li2018:
             *(partial(self.by_depth, kind) for kind in FORESTS),
             self.boxes,
             self.static,
-            *on_clips,
+            *(on_clips if self.clips else ()),
         ]
 
     def train(self, name: str, overlays: Sequence[str], cases: Sequence[Case], **keys: Any) -> Done:
-        split = {"train": tuple(cases), "validation": ()}
-        return self.lab.run(f"{name}/training", "myocardium_2d", "train", overlays, cases=split, workers=0, **keys)
+        keys |= {"cases": {"train": tuple(cases), "validation": ()}, "workers": 0, "contact_sheet": False}
+        return self.lab.run(f"{name}/training", "myocardium_2d", "train", overlays, **keys)
 
     def evaluate(self, name: str, overlays: Sequence[str], cases: Sequence[Case], **keys: Any) -> Done:
         return self.lab.run(name, "myocardium_2d", "evaluate", overlays, cases=tuple(cases), **keys)

@@ -55,7 +55,9 @@ def write_report(
         f"## {title}\n\n" + (b if isinstance(b, str) else "\n\n".join(filter(None, b))) for title, b in sections.items()
     )
     write_text(path := output_dir / "report.md", "\n\n".join(["# The papers' experiments", *parts]) + "\n")
-    families = [(names, WALL_METRICS) for names in (BOXES, [f"RF-{kind}" for kind in FORESTS], STATIC, CLIPS)]
+    families: list[tuple[Sequence[str], Sequence[str]]] = [
+        (names, WALL_METRICS) for names in (BOXES, [f"RF-{kind}" for kind in FORESTS], STATIC, CLIPS)
+    ]
     families += [(PEERS, _PEER_METRICS), ([*volumes, "Ours-3D", "UNet-3D"], _CAVITY_METRICS)]
     families += [([f"Ours{suffix}", f"UNet{suffix}"], _PEER_METRICS) for suffix in curve.values() if suffix]
     write_csv(output_dir / "tests.csv", (row for family in families for row in _paired_tests(runs, *family)))

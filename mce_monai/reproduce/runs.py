@@ -1,7 +1,5 @@
 """A variant's scores, and its run in MLflow."""
 
-import csv
-import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from mce_monai.data.datalists import standard_view
-from mce_monai.data.files import write_csv
+from mce_monai.data.files import read_csv, write_csv
+from mce_monai.data.fingerprints import fingerprint
 from mce_monai.handlers.tracking import MLflowRun
 from mce_monai.metrics.summaries import Row, column, describe_by_group, ejection_agreement, flattened, grouped
 from mce_monai.reproduce.lab import Done
@@ -45,11 +44,7 @@ class Run:
 
 def read_rows(job: Done, distance_views: Collection[str] | None = None) -> list[Row]:
     """An evaluation's `cases.csv`. Frames of views other than the `distance_views` keep no millimetres."""
-    with (job.folder / "cases.csv").open(encoding="utf-8", newline="") as file:
-        rows = [
-            {name: cell if name in _TEXT_COLUMNS else float(cell) for name, cell in row.items() if cell}
-            for row in csv.DictReader(file)
-        ]
+    rows = read_csv(job.folder / "cases.csv", _TEXT_COLUMNS)
     return [
         {name: value for name, value in row.items() if "_mm" not in name}
         if distance_views is not None and "view" in row and standard_view(row["view"]) not in distance_views
@@ -75,11 +70,11 @@ def track(name: str, run: Run, output_dir: Path) -> None:
     for job in run.jobs:
         stage = "training" if job.model.is_file() else "evaluation"
         settings |= {f"{stage}.{key}": value for key, value in job.recipe.items()}
-    fingerprint = hashlib.sha256(repr([[job.fingerprint for job in run.jobs], run.rows]).encode()).hexdigest()[:16]
-    tracker = MLflowRun(output_dir, EXPERIMENT, name, settings | {"fingerprint": fingerprint})
+    own = fingerprint([job.fingerprint for job in run.jobs], run.rows)
+    tracker = MLflowRun(output_dir, EXPERIMENT, name, settings | {"fingerprint": own})
     if experiment := tracker.client.get_experiment_by_name(EXPERIMENT):
         for old in tracker.client.search_runs([experiment.experiment_id], f"attributes.run_name = '{name}'"):
-            if old.info.status == "FINISHED" and old.data.params.get("fingerprint") == fingerprint:
+            if old.info.status == "FINISHED" and old.data.params.get("fingerprint") == own:
                 return
             tracker.client.delete_run(old.info.run_id)
     for step, rows in run.steps.items():

@@ -17,9 +17,9 @@ class Size:
     depths: tuple[int, ...] = (4, 8, 12, 16, 24)
     forest: dict[str, Any] = field(default_factory=dict)
     """Keys that shrink every 2D forest further."""
-    curve_steps: dict[int | None, int] = field(default_factory=lambda: {5: 400, 14: 600, 50: 800, None: 1400})
+    curve_steps: dict[int | None, int] = field(default_factory=lambda: {5: 300, 14: 600, 50: 700, None: 1200})
     """For each number of patients on the learning curve, the steps of our network. The last is the shared one."""
-    caffenet: dict[str, Any] = field(default_factory=lambda: {"box_steps": 300})
+    caffenet: dict[str, Any] = field(default_factory=lambda: {"box_steps": 200})
     trial_cpu_s: float = 30.0
     """How long a U-Net is trained to try a learning rate."""
     grid_points: int = 3

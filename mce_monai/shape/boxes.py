@@ -2,7 +2,7 @@
 
 A box is (x, y, width, height, angle): its centre in pixels, its sides in pixel widths, and its clockwise turn from
 apex-up in degrees. With non-square pixels it is a rectangle in the patient, not on the pixel grid; `aspect` is a
-pixel's height over its width.
+pixel's height over its width. A negative width mirrors the crop.
 """
 
 import numpy as np
@@ -14,6 +14,7 @@ from mce_monai.imaging.warp import affine, move_points
 from mce_monai.shape.landmarks import ENDO_APEX, EPI_APEX, base_of
 
 CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
+_CLOSE_VIEW = 1.4  # box heights
 
 
 def box_from_landmarks(landmarks: np.ndarray, *, aspect: float = 1.0) -> np.ndarray:
@@ -37,9 +38,24 @@ def box_matrix(box: np.ndarray, *, aspect: float = 1.0) -> np.ndarray:
     return affine(shift=box[..., :2], scale=(1, 1 / aspect)) @ affine(scale=box[..., 2:4], angle_deg=box[..., 4])
 
 
+def move_boxes(boxes: np.ndarray, to_input: np.ndarray, *, aspect: float = 1.0) -> np.ndarray:
+    """(T, 5) boxes in views of square pixels, in the pixels of the picture that the (T, 3, 3) views were cut from."""
+    across, down, hand = -to_input[:, 0, 1], to_input[:, 1, 1] * aspect, np.sign(np.linalg.det(to_input))
+    centres, sides = move_points(boxes[:, None, :2], to_input)[:, 0], boxes[:, 2:4] * np.hypot(across, down)[:, None]
+    angles = hand * boxes[:, 4] + np.degrees(np.arctan2(across, down))
+    return np.column_stack([centres, hand * sides[:, 0], sides[:, 1], angles])
+
+
 def box_in_crop(size: tuple[int, int], margin: float) -> np.ndarray:
     """The matrix from box coordinates to the pixels of a crop that shows `margin` box sides more on every side."""
     return affine(shift=(np.array(size) - 1) / 2, scale=np.array(size) / (1 + 2 * margin))
+
+
+def close_view(box: np.ndarray, size: int, *, aspect: float = 1.0) -> np.ndarray:
+    """Matrices from a square view of `size` pixels, upright round each box and with some of the atrium, to pixels."""
+    side = _CLOSE_VIEW * np.abs(box[..., 2:4]).max(axis=-1, keepdims=True)
+    square = box_matrix(np.concatenate([box[..., :2], side * np.sign(box[..., 2:4]), box[..., 4:]], -1), aspect=aspect)
+    return square @ affine(shift=np.array([0, 0.05]) - (size - 1) / (2 * size), scale=1 / size)
 
 
 def perturb_box(box: np.ndarray, spread: float, random: np.random.RandomState) -> np.ndarray:

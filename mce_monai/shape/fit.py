@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mce_monai.compiled import kernel
-from mce_monai.imaging.polygons import signed_area
+from mce_monai.imaging.polygons import crosses_itself, signed_area
 from mce_monai.imaging.warp import move_points
 from mce_monai.shape.landmarks import ENDOCARDIUM
 from mce_monai.shape.model import ShapeModel
@@ -67,11 +67,18 @@ class ShapeFitter:
         """
         parameters = np.zeros(len(self.bounds)) if start is None else start.copy()
         anchor_weight = 0.0 if anchor is None else temporal_weight / self.mean.size
-        landmarks, unposed, data_term = _search(
-            _running_sums(np.ascontiguousarray(probabilities, dtype=np.float32)), self.taps, self.mean, self.modes,
-            self.centre, self.prior_weight, self.mean if anchor is None else np.ascontiguousarray(anchor),
-            anchor_weight, anchor_is_posed, self.bounds, self.steps, first_step, parameters,
-        )  # fmt: skip
+        tables = _running_sums(np.ascontiguousarray(probabilities, dtype=np.float32))
+        # An outline that crosses itself is fitted again within narrower bounds; the mean shape never does.
+        for freedom in (1.0, 0.5, 0.25, 0.0):
+            bounds = self.bounds * np.where(np.arange(len(parameters)) < len(self.modes), freedom, 1)
+            parameters = np.clip(parameters, -bounds, bounds)
+            landmarks, unposed, data_term = _search(
+                tables, self.taps, self.mean, self.modes, self.centre, self.prior_weight,
+                self.mean if anchor is None else np.ascontiguousarray(anchor), anchor_weight, anchor_is_posed, bounds,
+                self.steps, first_step, parameters,
+            )  # fmt: skip
+            if not crosses_itself(landmarks):
+                break
         area = -signed_area(landmarks) + (signed_area(landmarks[ENDOCARDIUM]) if len(probabilities) == 2 else 0)
         agreement = (area - data_term) / (area + np.square(probabilities).sum(dtype=np.float64))
         return Fit(parameters, landmarks, unposed + self.centre, float(np.clip(agreement, 0, 1)))

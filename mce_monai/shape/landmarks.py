@@ -74,6 +74,11 @@ def base_of(landmarks: np.ndarray) -> np.ndarray:
     return (landmarks[..., LEFT_HINGE, :] + landmarks[..., RIGHT_HINGE, :]) / 2
 
 
+def cavity_length(landmarks: np.ndarray) -> np.ndarray:
+    """From the middle of the mitral plane to the apex, for (..., 76, 2) landmarks in square units."""
+    return np.linalg.norm(landmarks[..., ENDO_APEX, :] - base_of(landmarks), axis=-1)
+
+
 def _contour(mask: np.ndarray) -> np.ndarray:
     """The longest outline of `mask` as (x, y) points, clockwise on screen."""
     outline = max(find_contours(mask.astype(np.float32), 0.5, fully_connected="high"), key=len)[:-1, ::-1]

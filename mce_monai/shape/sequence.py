@@ -29,8 +29,8 @@ def fit_sequence(
     temporal_weight: float,
     links: np.ndarray,
     temporal: Temporal = "neighbours",
-) -> tuple[np.ndarray, np.ndarray]:
-    """(T, 76, 2) landmarks in the image, and each frame's agreement, from (T, C, H, W) maps and their (T, 3, 3) places.
+) -> list[Fit]:
+    """Each frame's fit, from (T, C, H, W) maps and their (T, 3, 3) places in the image.
 
     `paper` is equation 4 to the letter: it goes forwards and compares shapes before their pose, each in its own crop.
     `neighbours` compares in the image and on both sides, so the contour neither lags nor follows a shaking box.
@@ -62,7 +62,7 @@ def fit_sequence(
         # Odd frames depend only on even ones and the other way round, so each half runs in parallel.
         for parity in (1, 0, 1) if temporal_weight > 0 else ():
             fits[parity::2] = thread_map(refit, range(parity, count, 2))
-    return move_points(np.stack([fit.landmarks for fit in fits]), to_image), np.array([fit.agreement for fit in fits])
+    return fits
 
 
 def bridged(values: np.ndarray, unseen: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from mce_monai.data.tensors import as_array, aspect_of, frames_of, image_like, m
 from mce_monai.imaging.scanner import add_screen_text, vary_scanner, without_ventricle
 from mce_monai.imaging.sector import outline_bounds
 from mce_monai.imaging.warp import affine, move_points, view_matrix, warp
-from mce_monai.shape.boxes import box_from_landmarks, perturb_box
+from mce_monai.shape.boxes import box_from_landmarks, close_view, perturb_box
 from mce_monai.shape.landmarks import MIRRORED, label_from_landmarks
 from mce_monai.transforms.base import Data, DictionaryForm, RandomDictionaryForm, RandomJointForm
 
@@ -29,6 +29,7 @@ class RandView(RandomizableTransform):
         stretch: the largest relative change of width against height.
         shift: the largest move, as a share of the view.
         mirror_prob: how often left and right are swapped.
+        close_prob: how often the view is the close one round the ventricle, moved by half as much.
     """
 
     def __init__(
@@ -40,24 +41,29 @@ class RandView(RandomizableTransform):
         stretch: float = 0.12,
         shift: float = 0.08,
         mirror_prob: float = 0.0,
+        close_prob: float = 0.0,
     ) -> None:
         super().__init__()
         self.size, self.window_size = np.array(size), np.array(window_size or size)
         self.rotate_deg, self.zoom, self.stretch, self.shift = rotate_deg, zoom, stretch, shift
-        self.mirror_prob = mirror_prob
+        self.mirror_prob, self.close_prob = mirror_prob, close_prob
 
     def __call__(self, image: NdarrayOrTensor, landmarks: NdarrayOrTensor) -> tuple[MetaTensor, MetaTensor]:
         mirrored = self.R.rand() < self.mirror_prob
         zoom = np.exp(self.R.uniform(*np.log(self.zoom)) + self.R.uniform(-0.5, 0.5) * self.stretch * np.array([1, -1]))
-        centre = (self.size - 1) / 2
-        # The ventricle lies above the sector's middle, so zooming in about the middle would cut off its apex.
-        pivot = centre - [0, 0.15 * self.size[1]]
+        if self.close_prob > 0 and self.R.rand() < self.close_prob:
+            box = box_from_landmarks(as_array(landmarks)[0], aspect=aspect_of(image))
+            usual, pivot, spread = close_view(box, self.size[0], aspect=aspect_of(image)), (self.size - 1) / 2, 0.5
+        else:
+            usual, spread = view_matrix(outline_bounds(sector_of(image)), self.size, aspect_of(image)), 1.0
+            # The ventricle lies above the sector's middle, so zooming in about the middle would cut off its apex.
+            pivot = (self.size - 1) / 2 - [0, 0.15 * self.size[1]]
         to_source = (
-            view_matrix(outline_bounds(sector_of(image)), self.size, aspect_of(image))
+            usual
             @ affine(
-                shift=pivot + self.R.uniform(-1, 1, 2) * self.shift * self.size,
-                scale=np.array([-1 if mirrored else 1, 1]) / zoom,
-                angle_deg=self.R.triangular(-1, 0, 1) * self.rotate_deg,
+                shift=pivot + self.R.uniform(-1, 1, 2) * self.shift * spread * self.size,
+                scale=np.array([-1 if mirrored else 1, 1]) / zoom**spread,
+                angle_deg=self.R.triangular(-1, 0, 1) * self.rotate_deg * spread,
             )
             @ affine(shift=self.R.randint(self.size - self.window_size + 1) - pivot)
         )

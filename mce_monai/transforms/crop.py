@@ -5,7 +5,7 @@ to the input's. Boxes and landmarks always refer to the input's pixels.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,35 +15,61 @@ from monai.transforms import InvertibleTransform, Transform
 from monai.utils import TraceKeys
 
 from mce_monai.compiled import chunks, thread_map
-from mce_monai.data.tensors import as_array, aspect_of, frames_of, image_like, known, meta_of, sector_of, with_meta
+from mce_monai.data.tensors import (
+    as_array,
+    aspect_of,
+    flips_of,
+    frames_of,
+    image_like,
+    known,
+    meta_of,
+    sector_of,
+    with_meta,
+)
 from mce_monai.errors import InputError
 from mce_monai.imaging.intensity import to_bytes
 from mce_monai.imaging.sector import outline_bounds
-from mce_monai.imaging.warp import affine, move_points, view_matrix, warp
+from mce_monai.imaging.warp import affine, view_matrix, warp
 from mce_monai.networks.box import BoxNetwork, one_thread_per_operation
-from mce_monai.shape.boxes import box_at_angle, box_in_crop, box_matrix
+from mce_monai.shape.boxes import box_at_angle, box_in_crop, box_matrix, close_view, move_boxes
 from mce_monai.transforms.base import Data, DictionaryForm
 
 _LEAST_SECTOR_WIDTH = 1.2  # of its depth
+_FIRST_LOOK_SHARE = 0.35
 _FRAMES_PER_BATCH = 4
 _GPU_FRAMES_PER_BATCH = 64
 _SECTOR_IN_BOX_HEIGHTS = np.array([-0.95, -0.6, 0.85, 1.0])  # where a sector usually lies round the box's centre
 
 
+class _Look(NamedTuple):
+    boxes: np.ndarray
+    maps: np.ndarray
+    places: np.ndarray
+    agreement: np.ndarray
+
+
 class DetectBox(Transform):
     """Find each frame's box (Li et al., section III-A).
 
-    Returns the (T, 5) boxes and, if the network has them, its cavity and wall maps in 8 bits.
+    Returns the (T, 5) boxes and, if the network has them, its cavity and wall maps in 8 bits. The network is
+    shown the usual display, so a mirror image gets boxes of negative width.
 
     Args:
         network: a trained `BoxNetwork`.
         box: (x, y, width, height, angle) to use for every frame instead. The network then looks only round it.
         device: where the network runs; by default where it is.
+        second_look: run the network again on a close view of each box, for which it must have been trained. The maps
+            are then mixed, and their soft Dice is the boxes' `look_agreement`.
     """
 
     def __init__(
-        self, network: BoxNetwork, box: Sequence[float] | None = None, device: torch.device | str | None = None
+        self,
+        network: BoxNetwork,
+        box: Sequence[float] | None = None,
+        device: torch.device | str | None = None,
+        second_look: bool = False,
     ) -> None:
+        self.second_look = second_look and network.gives_maps
         self.network = network if device is None else network.to(device)
         self.box = None if box is None else np.array(box, dtype=float)
         if self.box is not None and not (
@@ -52,38 +78,52 @@ class DetectBox(Transform):
             raise InputError("a box is five numbers: x, y, width, height (both positive) and angle in degrees")
 
     def __call__(self, image: NdarrayOrTensor) -> tuple[MetaTensor, MetaTensor | None]:
-        frames, aspect, size = frames_of(image)[:, 0], aspect_of(image), self.network.view_size
-        if self.box is None:
-            bounds = outline_bounds(sector_of(image))
-            if known(image, "sector") is not None:  # a dark sector's sides go unseen, which must not enlarge the heart
-                missing = max(_LEAST_SECTOR_WIDTH * (bounds[3] - bounds[1]) * aspect - (bounds[2] - bounds[0]), 0)
-                bounds += missing * np.array([-0.5, 0, 0.5, 0])
-            to_input = view_matrix(bounds, size, aspect)
-        else:
-            upright = box_matrix(np.array([*self.box[:2], 1, 1, self.box[4]]), aspect=aspect)
-            to_input = upright @ view_matrix(_SECTOR_IN_BOX_HEIGHTS * self.box[3], size)
+        frames, aspect, whole = frames_of(image)[:, 0], aspect_of(image), self._first_view(image)
         device = next(self.network.eval().parameters()).device
+        given = None if self.box is None else self.box * [1, 1, flips_of(image).prod(), 1, 1]
 
-        def locate(part: slice) -> tuple[np.ndarray, np.ndarray | None]:
-            with torch.inference_mode():
-                boxes, maps = self.network.locate(
-                    torch.from_numpy(warp(frames[part], to_input, size)[:, None]).to(device)
-                )
-            return boxes, None if maps is None else to_bytes(255 * maps[:, 1:])
+        def locate(part: slice) -> _Look:
+            first = self._look(frames[part], whole, given, aspect, device)
+            if not self.second_look:
+                return first
+            close = close_view(first.boxes, self.network.view_size[0], aspect=aspect)
+            return _combined(first, self._look(frames[part], close, given, aspect, device))
 
         with one_thread_per_operation():
             batch = _FRAMES_PER_BATCH if device.type == "cpu" else _GPU_FRAMES_PER_BATCH
-            found = thread_map(locate, chunks(len(frames), batch))
-        boxes = np.concatenate([boxes for boxes, _ in found])
-        boxes[:, :2], boxes[:, 2:4] = move_points(boxes[:, :2], to_input), boxes[:, 2:4] * to_input[0, 0]
+            found = _Look(*map(np.concatenate, zip(*thread_map(locate, chunks(len(frames), batch)), strict=True)))
+        maps = image_like(found.maps, image, crop_to_input=found.places) if self.network.gives_maps else None
+        return with_meta(found.boxes, image, look_agreement=found.agreement), maps
+
+    def _first_view(self, image: NdarrayOrTensor) -> np.ndarray:
+        aspect, size, flips = aspect_of(image), self.network.view_size, flips_of(image)
         if self.box is not None:
-            boxes[:] = self.box
-        if not self.network.gives_maps:
-            return with_meta(boxes, image), None
-        maps = np.concatenate([maps for _, maps in found if maps is not None])
-        step = size[0] / maps.shape[-1]
-        places = np.tile(to_input @ affine(shift=(step - 1) / 2, scale=step), (len(maps), 1, 1))
-        return with_meta(boxes, image), image_like(maps, image, crop_to_input=places)
+            upright = box_matrix(np.array([*self.box[:2], flips.prod(), 1, self.box[4]]), aspect=aspect)
+            return upright @ view_matrix(_SECTOR_IN_BOX_HEIGHTS * self.box[3], size)
+        bounds = outline_bounds(sector_of(image))
+        if known(image, "sector") is not None:  # a dark sector's sides go unseen, which must not enlarge the heart
+            missing = max(_LEAST_SECTOR_WIDTH * (bounds[3] - bounds[1]) * aspect - (bounds[2] - bounds[0]), 0)
+            bounds += missing * np.array([-0.5, 0, 0.5, 0])
+        return view_matrix(bounds, size, aspect) @ affine(shift=(np.array(size) - 1) * (flips < 0), scale=flips)
+
+    def _look(
+        self, frames: np.ndarray, to_input: np.ndarray, given: np.ndarray | None, aspect: float, device: torch.device
+    ) -> _Look:
+        to_input, size = np.broadcast_to(to_input, (len(frames), 3, 3)), self.network.view_size
+        with torch.inference_mode():
+            boxes, maps = self.network.locate(torch.from_numpy(warp(frames, to_input, size)[:, None]).to(device))
+        boxes = move_boxes(boxes, to_input, aspect=aspect) if given is None else np.tile(given, (len(frames), 1))
+        classes = np.zeros((len(frames), 0, 1, 1), np.uint8) if maps is None else to_bytes(255 * maps[:, 1:])
+        step = size[0] / classes.shape[-1]
+        return _Look(boxes, classes, to_input @ affine(shift=(step - 1) / 2, scale=step), np.ones(len(frames)))
+
+
+def _combined(first: _Look, second: _Look) -> _Look:
+    """The second look, with the first one's maps mixed in."""
+    earlier = _warp_channels(first.maps, np.linalg.inv(first.places) @ second.places, second.maps.shape[:1:-1])
+    a, b = earlier.astype(np.float32), second.maps.astype(np.float32)
+    agreement = 2 * (a * b).sum(axis=(1, 2, 3)) / ((a * a + b * b).sum(axis=(1, 2, 3)) + 255**2)
+    return second._replace(maps=to_bytes(b + _FIRST_LOOK_SHARE * (a - b)), agreement=agreement)
 
 
 class DetectBoxd(DictionaryForm):

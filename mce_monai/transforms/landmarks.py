@@ -75,7 +75,7 @@ class ApplySegmentation(Transform):
         self.path = Path(path)
 
     def __call__(self, landmarks: MetaTensor) -> MetaTensor:
-        points, agreement = as_array(landmarks).copy(), as_array(landmarks.meta["fit_agreement"]).copy()
+        points = as_array(landmarks).copy()
         expected = (*as_array(landmarks.meta["spatial_shape"]).tolist(), len(points))
 
         def trace(frame: int) -> np.ndarray:
@@ -88,14 +88,15 @@ class ApplySegmentation(Transform):
             labels = read_label_map(self.path).frames
             if labels.shape[::-1] != expected:
                 raise InputError(f"it has shape {labels.shape[::-1]}, not the clip's {expected}")
-            if len(given := np.flatnonzero(labels.any(axis=(1, 2)))) == 0:
+            if len(given := np.flatnonzero(traced := labels.max(axis=(1, 2)) > 0)) == 0:
                 raise InputError("it labels nothing as 1 (cavity) or 2 (wall)")
-            points[given], agreement[given] = thread_map(trace, given.tolist()), 1.0
+            points[given] = thread_map(trace, given.tolist())
         except InputError as error:
             raise InputError(f"segmentation {self.path.name}: {error}") from None
         note = f"{len(given)} of {len(points)} frames have the contours of the given segmentation"
         notes = "\n".join(filter(None, [landmarks.meta.get("notes"), note]))
-        return with_meta(points, landmarks, fit_agreement=agreement, notes=notes)
+        uncertainty = as_array(landmarks.meta["uncertainty_px"]) * ~traced[:, None]
+        return with_meta(points, landmarks, traced=traced, uncertainty_px=uncertainty, notes=notes)
 
 
 class ApplySegmentationd(DictionaryForm):

@@ -35,6 +35,8 @@ class LoadUltrasound(Transform):
         frame_rate: frames per second, in place of the file's timing.
         pane: which tissue pane of a DICOM with several to keep, from 1 at the left.
         tint: the Matplotlib colour map that a colour picture was drawn with; by default it is recognised.
+        mirrored, apex_down: how the display is flipped. The pixels stay as they are; later stages read `flips`, the
+            signs of x and y against the usual display.
     """
 
     def __init__(
@@ -43,10 +45,12 @@ class LoadUltrasound(Transform):
         frame_rate: float | None = None,
         pane: int | None = None,
         tint: str | None = None,
+        mirrored: bool = False,
+        apex_down: bool = False,
     ) -> None:
         self.spacing_mm = None if spacing_mm is None else _positive("spacing_mm", spacing_mm, 2)
         self.frame_rate = None if frame_rate is None else _positive("frame_rate", frame_rate, 1)[0]
-        self.pane, self.tint = pane, tint
+        self.pane, self.tint, self.flips = pane, tint, np.where([mirrored, apex_down], -1.0, 1.0)
 
     def __call__(self, path: PathLike, frame_rate: float | None = None) -> MetaTensor:
         clip = read_clip(Path(path), pane=self.pane, tint=self.tint)
@@ -55,8 +59,11 @@ class LoadUltrasound(Transform):
             clip.spacing_mm, clip.aspect = (width, height), height / width
             clip.notes = [note for note in clip.notes if not note.startswith("calibration")]
         if rate := self.frame_rate or frame_rate:
-            clip.times_s = np.arange(len(clip.frames)) / rate
-        return tensor_from_clip(clip, str(path))
+            numbers = np.arange(len(clip.frames)) if clip.frame_numbers is None else clip.frame_numbers
+            clip.times_s = (numbers - numbers[0]) / rate
+        image = tensor_from_clip(clip, str(path))
+        image.meta["flips"] = self.flips
+        return image
 
 
 class LoadUltrasoundd(DictionaryForm):
@@ -67,9 +74,9 @@ class LoadUltrasoundd(DictionaryForm):
 
 
 class LoadLabelMap(Transform):
-    """Load a label map on the axes of `LoadUltrasound`, with the file's `cavity` value as 1 and its `wall` as 2."""
+    """Load a label map or Labelme file on the axes of `LoadUltrasound`, with its `cavity` as 1 and its `wall` as 2."""
 
-    def __init__(self, cavity: int = CAVITY, wall: int = WALL) -> None:
+    def __init__(self, cavity: int | str = CAVITY, wall: int | str = WALL) -> None:
         self.cavity, self.wall = cavity, wall
 
     def __call__(self, path: PathLike) -> MetaTensor:

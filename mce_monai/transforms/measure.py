@@ -9,7 +9,8 @@ from mce_monai.clinical.findings import Findings
 from mce_monai.data.tensors import as_array, aspect_of, known, meta_of
 from mce_monai.errors import InputError
 from mce_monai.imaging.tints import MIXED
-from mce_monai.shape.landmarks import ENDO_APEX, base_of
+from mce_monai.shape.landmarks import cavity_length
+from mce_monai.shape.quality import quality_score
 from mce_monai.shape.wall import wall_rungs
 from mce_monai.transforms.base import DictionaryForm
 
@@ -24,33 +25,44 @@ def _has_collapsed_wall(landmarks: np.ndarray) -> bool:
 
 
 class AssessFit(Transform):
-    """Judge the landmarks of `FitShape` by how well they agree with the probabilities that they were fitted to.
+    """Give each frame of `FitShape`'s landmarks a quality from 0 to 1; see `quality_score`.
 
     Args:
-        review_below: a frame that agrees less is doubtful, and a tenth of the frames being so asks for review.
-        fail_below: if the median frame agrees less there is no ventricle, and `InputError` is raised.
+        review_below: a frame of lower quality is doubtful, and a tenth of the frames being so asks for review.
+        fail_below: if the median frame's `fit_agreement` is lower there is no ventricle, and `InputError` is raised.
     """
 
-    def __init__(self, review_below: float = 0.9, fail_below: float = 0.5) -> None:
+    def __init__(self, review_below: float = 0.7, fail_below: float = 0.5) -> None:
         self.review_below, self.fail_below = review_below, fail_below
 
-    def __call__(self, landmarks: NdarrayOrTensor) -> Findings:
-        agreement = known(landmarks, "fit_agreement")
-        if agreement is None:
+    def __call__(self, landmarks: NdarrayOrTensor, box: NdarrayOrTensor | None = None) -> Findings:
+        """`box`, from `DetectBox`, says how well the network's two looks agree."""
+        meta, points = meta_of(landmarks), as_array(landmarks) * [1, aspect_of(landmarks)]
+        if "fit_agreement" not in meta:
             raise ValueError("these landmarks do not come from FitShape")
-        if np.median(agreement) < self.fail_below and agreement.max() < 1:  # 1 marks a frame that the user traced
-            raise InputError("no left ventricle was found; the picture must be an apical view with the apex up")
-        collapsed = np.array([_has_collapsed_wall(frame) for frame in as_array(landmarks) * [1, aspect_of(landmarks)]])
-        doubtful = (agreement < self.review_below) | collapsed
-        columns = {"frame": np.arange(len(agreement)), "fit_agreement": agreement, "doubtful": doubtful}
-        findings = Findings({"fit_agreement": np.median(agreement)}, {"frames": columns})
+        agreement, uncertainty = as_array(meta["fit_agreement"]), as_array(meta["uncertainty_px"]).mean(axis=1)
+        traced = as_array(meta.get("traced", np.zeros(len(points), bool)))
+        if np.median(agreement) < self.fail_below and not traced.any():
+            raise InputError("no left ventricle was found; is it an apical view, and does it need --apex-down?")
+        quality = quality_score(
+            misfit=1 - agreement,
+            look_disagreement=1 - as_array(meta_of(box).get("look_agreement", 1.0)),
+            prior_distance=as_array(meta["prior_distance"]),
+            uncertainty=uncertainty * cavity_length(points) / wall_area(points),  # a thin wall suffers more
+            jump=as_array(meta["jump"]),
+        )
+        quality = np.where(traced, 1.0, quality)
+        doubtful = (quality < self.review_below) | np.array([*map(_has_collapsed_wall, points)])
+        columns = {"frame": np.arange(len(points)), "quality": quality, "doubtful": doubtful}
+        columns |= {"fit_agreement": agreement, "uncertainty_px": uncertainty}
+        findings = Findings({"quality": np.median(quality)}, {"frames": columns})
         if doubtful.mean() >= 0.1:
             findings.reasons.append(f"the contour is doubtful in {doubtful.sum()} of {len(doubtful)} frames")
         if meta_of(landmarks).get("tint") == MIXED:
             findings.reasons.append("the picture has colours that belong to no grey map, as colour Doppler has")
         if (spacing := known(landmarks, "spacing_mm")) is not None:
-            points = as_array(landmarks) * spacing
-            length = np.median(np.linalg.norm(points[:, ENDO_APEX] - base_of(points), axis=1))
+            columns["uncertainty_mm"] = uncertainty * spacing[0]
+            length = np.median(cavity_length(points)) * spacing[0]
             if not _PLAUSIBLE_LENGTH_MM[0] <= length <= _PLAUSIBLE_LENGTH_MM[1]:
                 findings.reasons.append(f"the ventricle would be {length:.0f} mm long; check the calibration")
         return findings
@@ -60,6 +72,7 @@ class AssessFitd(DictionaryForm):
     """Dictionary form of `AssessFit`."""
 
     array_form = AssessFit
+    call_arguments = ("box",)
 
 
 class MeasureAreas(Transform):

@@ -80,7 +80,7 @@ class AssessVolume(Transform):
             findings.reasons.append("the header's spacing is 1 x 1 x 1 with no unit; volumes hold only if that is mm")
         if min(confidences) < _MIN_CONFIDENCE:
             findings.reasons.append("the forests are unsure of the region")
-        findings.measures = {"confidence": np.mean(confidences), "contrast": np.median(contrasts)}
+        findings.measures = {"quality": np.mean(confidences), "contrast": np.median(contrasts)}
         return findings
 
 

@@ -4,7 +4,7 @@ Stages go from coarse to fine, and later ones look only round the structure.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import zip_longest
 
@@ -28,7 +28,7 @@ class Stage:
     """One iteration's grid and tests. Sizes are in millimetres, so one recipe suits thick slices and thin."""
 
     spacing_mm: Sequence[float]
-    tests: Mapping[str, float]
+    tests: Mapping[str, float] = field(default_factory=dict)
     reach_mm: float | Sequence[float] = 30.0
     image_patches_mm: Sequence[float] = (0, 10, 20)
     context_patches_mm: Sequence[float] = (0, 15)
@@ -59,6 +59,8 @@ class Stage:
     """Also show the image divided by its mean over this width, which takes out an MRI coil's shading."""
     smooth_mm: float = 0.0
     """The sigma of a Gaussian over this stage's probabilities."""
+    network_steps: int = 0
+    """Above 0, this first stage is no forest but a `SliceNetwork`, trained for so many steps."""
 
     def uses(self, group: str) -> bool:
         return any(weight > 0 and group in TEST_KINDS.get(kind, ()) for kind, weight in self.tests.items())

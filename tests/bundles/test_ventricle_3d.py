@@ -26,7 +26,8 @@ def heart(tmp_path_factory, cli):
 
 def test_train_and_evaluate_through_monai_with_propagated_labels(tmp_path, cli):
     cli("simulate", "volume", "-o", tmp_path / "data", "--count", 3, "--size", 48, "--frames", 4)
-    options = [text for key, value in (TINY | {"propagated_frames": 1}).items() for text in (f"--{key}", value)]
+    keys = TINY | {"propagated_frames": 1, "folds": 1}  # with three hearts, context out of fold is mere noise
+    options = [text for key, value in keys.items() for text in (f"--{key}", value)]
     done = monai_run(TRAIN, "--dataset_dir", "data", "--output_dir", "trained", *options, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert AutocontextModel.load(tmp_path / "trained" / "model.pt").trained_on["volumes"] == 9
@@ -77,14 +78,25 @@ def test_each_overlay_trains_and_evaluates(tmp_path, overlay):
         ROOT / "configs" / f"{overlay}.json",
         {"dataset_dir": tmp_path / "data", "output_dir": tmp_path, "track": False},
     )
-    run_config([TRAIN, path], **common, **TINY)
+    run_config(
+        [TRAIN, path], **common, **TINY | ({"trees": 6, "candidates": 100} if overlay == "keraudren2014" else {})
+    )
     run_config([EVALUATE, path], **common, model=tmp_path / "model.pt")
     assert read_json(tmp_path / "metrics.json")["rim_dice" if overlay == "decathlon" else "cavity_dice"]["min"] > 0.6
 
 
 def test_every_overlay_is_tested():
     names = {path.stem for path in (ROOT / "configs").glob("*.json")}
-    assert names == {"acdc", "decathlon", "keraudren2014", "simulated_3d", "li2018", "contrast"}
+    assert names == {
+        "acdc",
+        "decathlon",
+        "keraudren2014",
+        "simulated_3d",
+        "li2018",
+        "contrast",
+        "multi_process",
+        "acdc_network",
+    }
 
 
 def test_a_beat_and_a_pair_give_the_indices_a_surface_and_say_that_the_weights_are_simulated(heart, tmp_path, cli):

@@ -1,14 +1,12 @@
 import json
-import os
 
 import numpy as np
 import pytest
-from phantoms import camus_like, load_nifti, read_csv, save_dicom, save_nifti
+from phantoms import camus_like, read_csv, save_dicom
 
 from mce_monai.data.datalists import find_annotations, info_number, split_by_patient
 from mce_monai.data.files import replacing, write_csv
 from mce_monai.data.inputs import find_inputs
-from mce_monai.data.masks import write_mask
 from mce_monai.data.tables import read_grey_table, read_table
 from mce_monai.errors import InputError
 
@@ -27,11 +25,11 @@ def test_text_stays_text_in_csv_and_numbers_stay_numbers(tmp_path):
 
 
 def test_a_folder_gives_its_pictures_in_natural_order_without_strays(tmp_path):
-    for name in ("10.png", "2.png", "._2.png", "Thumbs.db", "x_gt.nii.gz", "notes.txt"):
+    for name in ("a10.png", "a2.png", "._2.png", "Thumbs.db", "x_gt.nii.gz", "notes.txt"):
         (tmp_path / name).write_bytes(b"x")
     for name in ("1.2.840.5", "B.DCM", "DICOMDIR"):
         save_dicom(tmp_path / name, np.ones((20, 20), np.uint8))
-    assert [case["name"] for case in find_inputs(tmp_path, tmp_path / "out")] == ["1.2.840.5", "2", "10", "B"]
+    assert [case["name"] for case in find_inputs(tmp_path, tmp_path / "out")] == ["1.2.840.5", "B", "a2", "a10"]
 
 
 def test_two_inputs_with_one_name_never_share_a_folder_even_across_runs(tmp_path):
@@ -41,15 +39,6 @@ def test_two_inputs_with_one_name_never_share_a_folder_even_across_runs(tmp_path
     cases[0]["folder"].mkdir(parents=True)
     (cases[0]["folder"] / "result.json").write_text(json.dumps({"source_id": cases[0]["source_id"]}))
     assert [find_inputs(path, out)[0]["name"] for path in (first, tmp_path / "c" / "x.png")] == ["x", "x-2"]
-
-
-def test_a_mask_that_was_corrected_in_place_is_kept_when_it_is_written_again(tmp_path):
-    (tmp_path / "result.json").write_text("{}")
-    os.utime(tmp_path / "result.json", (0, 0))
-    path = save_nifti(tmp_path / "a_seg.nii.gz", np.full((4, 3), 2, np.uint8))
-    write_mask(path, [np.ones((3, 4))], (4, 3), np.eye(4), source=tmp_path / "a.png", calibrated=False)
-    assert (load_nifti(path) == 1).all()
-    assert (load_nifti(next(tmp_path.glob("a_seg_edited-*.nii.gz"))) == 2).all()
 
 
 def test_annotations_are_found_in_their_split_and_parted_by_patient(tmp_path):

@@ -4,7 +4,8 @@ import torch
 from monai.data import Dataset, MetaTensor
 from phantoms import dice
 
-from mce_monai.engines import AutocontextTrainer, autocontext
+from mce_monai.engines import AutocontextTrainer, Checkpoints, autocontext
+from mce_monai.errors import InputError
 from mce_monai.forest.training import TrainingSet
 from mce_monai.inferers import AutocontextInferer
 from mce_monai.networks import AutocontextModel
@@ -109,3 +110,45 @@ def test_neighbouring_frames_outvote_one_that_goes_astray(temporal):
     stages = [Stage([1, 1], {"context_mean": 1}) for _ in range(2)]
     found = run_stages(frames, stages, [first, lambda channels: channels / 255], temporal=temporal)
     assert found[2].values[1].mean() == temporal
+
+
+def test_a_frame_that_would_find_another_structure_is_held_within_its_bound():
+    maps = np.zeros((2, 40, 40), np.float32)
+    maps[1, 4:12, 4:12], maps[1, 28:33, 28:33] = 0.95, 0.7
+    bound = np.zeros_like(maps)
+    bound[1, 26:35, 26:35] = 1
+    stages = [Stage([1, 1], {"box_mean": 1}), Stage([1, 1], {"context_mean": 1}, margin_mm=2)]
+    classifiers = [lambda _: maps, lambda channels: channels / 255]
+    frames = [Volume(np.full((1, 40, 40), 100, np.uint8), np.eye(3))]
+    free, held = (run_stages(frames, stages, classifiers, bound=b)[0] for b in (None, Volume(bound, np.eye(3))))
+    assert free.affine[0, 2] < 4 < 24 < held.affine[0, 2]
+
+
+def test_finished_stages_are_not_grown_again(tmp_path, monkeypatch):
+    first = trained(checkpoints=Checkpoints(tmp_path, {}, []))[0].state_dict()
+    monkeypatch.delattr(TrainingSet, "grow")
+    again = trained(checkpoints=Checkpoints(tmp_path, {}, []))[0].state_dict()
+    assert all(torch.equal(value, again[key]) for key, value in first.items() if torch.is_tensor(value))
+    with pytest.raises(AttributeError, match="grow"):
+        trained(checkpoints=Checkpoints(tmp_path, {"trees": 7}, []))
+
+
+def test_a_network_can_be_the_first_stage_and_is_the_same_on_any_number_of_threads(threads, tmp_path):
+    def rod(seed):
+        case = disc(seed)
+        return case | {key: case[key][..., None].repeat(1, 1, 1, 3) for key in ("image", "label")}
+
+    stages = [
+        {"spacing_mm": [1, 1, 1], "network_steps": 30},
+        STAGES[1] | {"spacing_mm": [1, 1, 1], "reach_mm": [6, 6, 0]},
+    ]
+    for count in (1, 3):
+        threads(count)
+        torch.manual_seed(0)
+        AutocontextTrainer(model := AutocontextModel(stages), Dataset([*map(rod, range(6))]), trees=3).run()
+        model.save(tmp_path / f"{count}.pt")
+    assert (tmp_path / "1.pt").read_bytes() == (tmp_path / "3.pt").read_bytes()
+    found = AutocontextInferer(1)(rod(50)["image"][None], AutocontextModel.load(tmp_path / "1.pt"))
+    assert dice(found.numpy()[0, 1:] > 0.5, rod(50)["label"].numpy() > 0) > 0.85
+    with pytest.raises(InputError, match="only the first"):
+        AutocontextModel(stages[::-1])

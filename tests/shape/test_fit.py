@@ -1,13 +1,17 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from phantoms import shape_model
 from scipy import ndimage
 
 from mce_monai.clinical.areas import cavity_area, jitter
+from mce_monai.imaging.polygons import crosses_itself
 from mce_monai.imaging.warp import affine, move_points
 from mce_monai.shape.boxes import box_in_crop
 from mce_monai.shape.fit import ShapeFitter, _data_term, _running_sums
 from mce_monai.shape.landmarks import CAVITY, WALL, label_from_landmarks
+from mce_monai.shape.quality import border_uncertainty
 from mce_monai.shape.sequence import fit_sequence, link_strengths
 
 TO_CROP = box_in_crop((96, 128), 0.15)
@@ -70,21 +74,23 @@ def noisy_beat():
     )
 
 
+def fitted(*arguments, **options):
+    return np.stack([fit.landmarks for fit in fit_sequence(*arguments, **options)])
+
+
 def test_the_temporal_term_takes_out_jitter_and_keeps_the_swing(threads):
     fitter, links = ShapeFitter(MODEL, TO_CROP, alpha=100, limit=3), np.ones(29)
-    free, tied = (cavity_area(fit_sequence(fitter, *noisy_beat(), temporal_weight=w, links=links)[0]) for w in (0, 600))
+    free, tied = (cavity_area(fitted(fitter, *noisy_beat(), temporal_weight=w, links=links)) for w in (0, 600))
     assert jitter(tied) < 0.5 * jitter(free)
     assert np.ptp(tied) > 0.88 * np.ptp(free)
     threads(1)
-    np.testing.assert_array_equal(
-        cavity_area(fit_sequence(fitter, *noisy_beat(), temporal_weight=600, links=links)[0]), tied
-    )
+    np.testing.assert_array_equal(cavity_area(fitted(fitter, *noisy_beat(), temporal_weight=600, links=links)), tied)
 
 
 def test_the_papers_temporal_term_holds_the_shape_but_not_the_pose():
     maps = np.stack([maps_of(posed(0)), maps_of(posed(1) + 3)])
     fitter, places = ShapeFitter(MODEL, TO_CROP, alpha=100, limit=3), np.tile(np.eye(3), (2, 1, 1))
-    first, second = fit_sequence(fitter, maps, places, temporal_weight=1e7, links=np.ones(1), temporal="paper")[0]
+    first, second = fitted(fitter, maps, places, temporal_weight=1e7, links=np.ones(1), temporal="paper")
     assert np.linalg.lstsq(np.c_[first, np.ones(76)], second)[1].sum() < 1e-6
     assert np.abs(second - first).max() > 2
 
@@ -92,3 +98,39 @@ def test_the_papers_temporal_term_holds_the_shape_but_not_the_pose():
 def test_distant_and_skipped_frames_are_tied_loosely_or_not_at_all():
     links = link_strengths(5, np.array([0, 0.02, 1.02, 1.04, 1.06]), np.array([0, 0, 0, 0, 1], bool))
     np.testing.assert_allclose(links, [1, 0, 1, 0], atol=1e-3)
+
+
+def test_a_crossing_is_found_as_by_testing_every_pair_of_edges():
+    def side(a, b, c):
+        return np.sign(np.linalg.det([b - a, c - a]))
+
+    def slow(points):
+        edges = list(zip(points, np.roll(points, 1, axis=0), strict=True))
+        return any(
+            side(a, b, c) * side(a, b, d) < 0 and side(c, d, a) * side(c, d, b) < 0
+            for (a, b), (c, d) in combinations(edges, 2)
+        )
+
+    polygons = np.random.default_rng(0).random((200, 5, 2))
+    assert [*map(crosses_itself, polygons)] == [*map(slow, polygons)]
+    assert 10 < sum(map(crosses_itself, polygons)) < 190
+
+
+def test_no_map_makes_the_outline_cross_itself():
+    wild = MODEL._replace(modes=MODEL.modes * 8)
+    fitter, random = ShapeFitter(wild, TO_CROP, alpha=0, limit=4), np.random.default_rng(0)
+    for _ in range(30):
+        maps = maps_of(move_points(wild.shapes(random.uniform(-4, 4, len(wild.modes))), TO_CROP))
+        assert not crosses_itself(fitter.fit(maps * random.random(maps.shape)).landmarks)
+
+
+def test_uncertainty_grows_with_blur_and_with_misfit_and_only_there():
+    landmarks = posed(0)
+    sharp = maps_of(landmarks)
+    sure, blurred, moved = (
+        np.linalg.norm(border_uncertainty(maps, landmarks), axis=1)
+        for maps in (sharp, ndimage.gaussian_filter(sharp, (0, 3, 3)), np.roll(sharp, 3, axis=2))
+    )
+    assert np.median(blurred) > np.median(sure) + 1
+    assert moved[[6, 32, 46, 68]] == pytest.approx(3, abs=0.7)
+    assert moved[19] < 1.5

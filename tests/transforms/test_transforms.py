@@ -136,7 +136,7 @@ def test_a_corrected_mask_replaces_only_the_frames_that_it_labels(tmp_path):
     masks[1] = label_from_landmarks(ventricle(), SHAPE)
     fitted = MetaTensor(
         np.zeros((3, 76, 2)),
-        meta={"fit_agreement": np.full(3, 0.2), "spatial_shape": SHAPE[::-1], "pixel_aspect": 1.25},
+        meta={"uncertainty_px": np.ones((3, 76)), "spatial_shape": SHAPE[::-1], "pixel_aspect": 1.25},
     )
     result = t.ApplySegmentation(save_nifti(tmp_path / "a.nii", masks.T))(fitted)
     assert np.abs(result.numpy()[1] - ventricle()).max() < 3
@@ -163,9 +163,14 @@ def test_volume_transforms_keep_the_affine_and_move_labels_with_the_image():
     assert torch.equal(data["distance"].affine.float(), affine)
 
 
-def test_a_wall_that_has_collapsed_asks_for_review():
+def assessed(landmarks, **signs):
+    meta = {"fit_agreement": [0.97], "prior_distance": [3.0], "jump": [0.0], "uncertainty_px": np.ones((1, 76))}
+    return t.AssessFit()(MetaTensor(landmarks, meta=meta | signs))
+
+
+def test_a_collapsed_wall_a_poor_fit_and_a_jump_ask_for_review():
     landmarks = ventricle()[None]
-    assess = t.AssessFit()
-    assert not assess(MetaTensor(landmarks, meta={"fit_agreement": np.array([0.95])})).reasons
+    assert not assessed(landmarks).reasons
+    assert assessed(landmarks, fit_agreement=[0.7]).reasons and assessed(landmarks, jump=[0.2]).reasons
     landmarks[0, 54:61] = landmarks[0, 22:15:-1] - [0, 0.5]
-    assert "doubtful" in assess(MetaTensor(landmarks, meta={"fit_agreement": np.array([0.95])})).reasons[0]
+    assert "doubtful" in assessed(landmarks).reasons[0]
