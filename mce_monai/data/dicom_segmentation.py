@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom.sr.codedict import codes
 from pydicom.tag import Tag
 
 from mce_monai import __version__
@@ -25,6 +24,7 @@ _REFERENCED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPCl
 def write_dicom_segmentation(path: Path, labels: Iterable[np.ndarray], source: Path) -> None:
     """Write an (H, W) label map for each frame of the DICOM file `source`, as the segments 1 and 2."""
     import highdicom  # a large library that most runs do not need
+    from pydicom.sr.codedict import codes
 
     header = pydicom.dcmread(source, stop_before_pixels=True)
     if missing := [keyword for keyword in _REFERENCED if not header.get(keyword)]:

@@ -12,7 +12,7 @@ from typing import Any
 from natsort import natsorted
 from pydicom.misc import is_dicom
 
-from mce_monai.data.pictures import PICTURE_SUFFIXES, numbered_frames
+from mce_monai.data.pictures import PICTURE_SUFFIXES, numbered_frames, seem_one_clip
 from mce_monai.data.reader import CLIP_SUFFIXES
 from mce_monai.errors import InputError
 
@@ -43,7 +43,7 @@ def find_inputs(
     Args:
         only_one: for a run with a corrected mask, which can belong to only one clip.
         pair: there must be two inputs, which get a common `pair`.
-        frame_folders: `auto`, `always` (whatever stands before the numbers) or `never`; see `numbered_frames`.
+        frame_folders: whether `numbered_frames` are one clip: `always`, `never`, or `auto` if they `seem_one_clip`.
     """
     if frame_folders not in ("auto", "always", "never"):
         raise InputError("frame_folders must be auto, always or never")
@@ -63,10 +63,14 @@ def find_inputs(
 def _inputs_under(folder: Path, skip: Path, frame_folders: str) -> Iterator[Path]:
     for parent, group in groupby(filter(_is_picture, files_under(folder, skip)), lambda file: file.parent):
         files = list(group)
-        frames = numbered_frames(files, any_prefix=frame_folders == "always") if frame_folders != "never" else {}
-        if frames:
+        frames = list(numbered_frames(files).values())
+        if frames and (
+            frame_folders == "always"
+            or (frame_folders == "auto" and len(frames) == len(files) and seem_one_clip(frames))
+        ):
             yield parent
-        yield from (file for file in files if not (frames and file.suffix.lower() in PICTURE_SUFFIXES))
+            files = [file for file in files if file.suffix.lower() not in PICTURE_SUFFIXES]
+        yield from files
 
 
 def name_cases(files: Sequence[Path], output_dir: Path) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """Ordinary pictures, folders of numbered ones, and videos. None of them says how large a pixel is, or when."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,8 +15,10 @@ from mce_monai.imaging.tints import Tint, find_tint
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
 VIDEO_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov")
 
-_FRAME_NAME = re.compile(r"((?:.*[\W_])?frame[\W_]?|)(\d+)", re.IGNORECASE)
-_ANY_NUMBERED_NAME = re.compile(r"(.*?)(\d+)")
+_NUMBERED_NAME = re.compile(r"(.*?)(\d+)")
+_FRAME_NAME = re.compile(r"frame[\W_]?\d+$", re.IGNORECASE)
+_STRAY_NAME = re.compile(r"^\.|_gt$")
+_SAMPLED_PAIRS, _LEAST_CORRELATION = 7, 0.93
 # A video file may be a playlist in disguise, which FFmpeg would follow to other files or to the network.
 _CONTAINERS = {"format_whitelist": "avi,mov,mp4,mpeg,mpegts"}
 _TINT_SAMPLES = 8
@@ -29,16 +31,36 @@ def read_picture(path: Path, tint: str | None, *, indexed: bool = False) -> Clip
     return Clip(_grey(picture, found)[None], tint=found.name)
 
 
-def numbered_frames(files: Iterable[Path], *, any_prefix: bool = False) -> dict[int, Path]:
-    """A folder's pictures by their number, in order, if they are the frames of one clip; otherwise nothing.
-
-    All must be named alike: by a bare number or by `frame` and a number, or with `any_prefix` by anything and a number.
-    """
-    pictures = [file for file in files if file.suffix.lower() in PICTURE_SUFFIXES and not file.name.startswith(".")]
-    matches = [(_ANY_NUMBERED_NAME if any_prefix else _FRAME_NAME).fullmatch(file.stem) for file in pictures]
+def numbered_frames(files: Iterable[Path]) -> dict[int, Path]:
+    """A folder's pictures by their number, in order, if they are several and named alike but for it; else nothing."""
+    pictures = [f for f in files if f.suffix.lower() in PICTURE_SUFFIXES and not _STRAY_NAME.search(f.stem)]
+    matches = [_NUMBERED_NAME.fullmatch(file.stem) for file in pictures]
     frames = {int(match[2]): file for match, file in zip(matches, pictures, strict=True) if match}
     alike = len({match[1] for match in matches if match}) == 1
     return dict(sorted(frames.items())) if alike and len(frames) == len(pictures) > 1 else {}
+
+
+def seem_one_clip(frames: Sequence[Path]) -> bool:
+    """Whether numbered pictures are called frames, or have bare numbers and look alike from one to the next.
+
+    Bare numbers may as well count patients.
+    """
+    if not frames[0].stem.isdecimal():
+        return bool(_FRAME_NAME.search(frames[0].stem))
+    starts = np.unique(np.linspace(0, len(frames) - 2, _SAMPLED_PAIRS).astype(int))
+    return bool(np.mean([_look_alike(*frames[start : start + 2]) for start in starts]) >= 0.5)
+
+
+def _look_alike(*paths: Path) -> bool:
+    try:
+        first, second = (_grey(_open_picture(path), Tint("none")).astype(np.float32) for path in paths)
+    except Exception:  # it gets its message when it is read as an input
+        return False
+    a, b = (np.asarray(Image.fromarray(picture).resize((32, 32), Image.Resampling.BOX)) for picture in (first, second))
+    return (
+        first.shape == second.shape
+        and np.mean((a - a.mean()) * (b - b.mean())) >= _LEAST_CORRELATION * a.std() * b.std()
+    )
 
 
 def read_frames(frames: dict[int, Path], tint: str | None) -> Clip:
@@ -48,7 +70,11 @@ def read_frames(frames: dict[int, Path], tint: str | None) -> Clip:
     found = _tint_of(last, tint)
 
     def grey(file: Path) -> np.ndarray:
-        if (picture := _open_picture(file)).shape[:2] != last.shape[:2]:
+        try:
+            picture = _open_picture(file)
+        except OSError as error:
+            raise InputError(f"the frame {file.name} cannot be decoded") from error
+        if picture.shape[:2] != last.shape[:2]:
             raise InputError(
                 f"{file.name} and {files[-1].name} differ in size; if they are not one clip, give --frame-folders never"
             )

@@ -69,7 +69,7 @@ def read_label_map(path: Path, *, cavity: int | str = CAVITY, wall: int | str = 
 
 
 def _read(path: Path, pane: int | None, tint: str | None, *, indexed: bool) -> Clip:
-    frames = numbered_frames(path.iterdir(), any_prefix=True) if path.is_dir() else {}
+    frames = numbered_frames(path.iterdir()) if path.is_dir() else {}
     with reading(next(iter(frames.values()), path)):
         if frames:
             clip = read_frames(frames, tint)

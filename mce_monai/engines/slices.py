@@ -28,7 +28,7 @@ def train_slice_network(network: SliceNetwork, example: Example, count: int, *, 
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LEARNING_RATE, steps + 20, pct_start=0.1)
     batches = _batches(example, count, np.random.default_rng([seed, rank()]))
     batches = iter(tqdm(batches, "network", steps, leave=False, disable=True if rank() else None))
-    handlers = [LrScheduleHandler(schedule, print_lr=False, epoch_level=False)]
+    handlers = [LrScheduleHandler(schedule, print_lr=False, epoch_level=False)]  # type: ignore[arg-type]
     BoxTrainer(device, 1, batches, network, optimizer, train_handlers=handlers, epoch_length=steps).run()
 
 

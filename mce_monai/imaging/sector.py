@@ -7,6 +7,7 @@ from mce_monai.errors import InputError
 
 _WORKING_SIZE = 200
 _SAMPLED_FRAMES = 16
+_LEAST_RANGE = 4  # grey levels; a network would draw a ventricle from a blank sector's outline alone
 _ANGLES = np.linspace(0, 2 * np.pi, 96, endpoint=False)
 _DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
@@ -35,6 +36,8 @@ def find_sector(frames: np.ndarray) -> np.ndarray:
     # A black cavity or a shadow can cut the sector into a few large parts.
     sector = np.isin(parts, 1 + np.flatnonzero(areas >= 0.25 * areas.max()))
     sector = ndimage.maximum_filter(sector, width + 2) & lit
+    if np.ptp(np.percentile(brightest[sector], [1, 99])) < _LEAST_RANGE:
+        raise InputError("the picture shows no ultrasound sector")
     rim = np.argwhere(sector & ~ndimage.minimum_filter(sector, 3, mode="constant"))[:, ::-1]
     return rim[np.argmax(rim @ _DIRECTIONS, axis=0)] * step + 0.75 * step * _DIRECTIONS.T
 

@@ -175,3 +175,12 @@ def test_a_dicom_segmentation_of_an_odd_size_reads_back(tmp_path, count):
     np.testing.assert_array_equal(bits[:, 0] + 2 * bits[:, 1], labels)
     assert segmentation.NumberOfFrames == len(segmentation.PerFrameFunctionalGroupsSequence) == 2 * count
     assert segmentation.SourceImageSequence[0].ReferencedSOPClassUID == uid.UltrasoundMultiFrameImageStorage
+
+
+def test_bare_numbers_on_pictures_of_different_hearts_are_not_a_clip(tmp_path):
+    for number in range(1, 6):
+        Image.fromarray(np.roll(bmode(ventricle(number))[0], 15 * (number % 2), axis=1)).save(
+            tmp_path / f"{number}.png"
+        )
+    (tmp_path / "6.png").write_text("broken")
+    assert [case["name"] for case in find_inputs(tmp_path, tmp_path / "out")] == list("123456")

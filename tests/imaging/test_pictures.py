@@ -95,3 +95,9 @@ def test_an_unknown_tint_is_called_estimated_and_doppler_mixed():
     assert find_tint(doppler).name == "none"
     doppler[40:60, 60:100], doppler[60:80, 60:100] = (220, 20, 0), (0, 40, 230)
     assert find_tint(doppler).name == "mixed"
+
+
+@pytest.mark.parametrize("level", [30, 255])
+def test_a_sector_of_one_shade_is_no_sector(level):
+    with pytest.raises(InputError, match="no ultrasound sector"):
+        find_sector((bmode(ventricle())[0] > 0)[None] * np.uint8(level))
