@@ -19,6 +19,8 @@ from monai.utils import path_to_sqlite_uri
 
 from mce_monai.ranks import rank
 
+_MODEL_TRAINING = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on its pages for chatbots
+
 logger = logging.getLogger(__name__)
 
 
@@ -68,7 +70,7 @@ class MLflowRun:
             experiment_id = experiment.experiment_id
         else:
             artifacts = (self.output_dir / "mlartifacts").as_uri() if self.own_store else None
-            experiment_id = self.client.create_experiment(self.experiment, artifacts)
+            experiment_id = self.client.create_experiment(self.experiment, artifacts, _MODEL_TRAINING)
         self.run_id = self.client.create_run(experiment_id, run_name=self.run_name).info.run_id
         atexit.register(self.finish, "FAILED")
         from mlflow.entities import Param

@@ -89,7 +89,7 @@ class Keraudren2014:
             return self.train(name, ["variants/unet_3d_train"], cases, cpu_s=cpu_s, learning_rate=rate)
 
         def trial(rate: float, fold: int) -> list[Row]:
-            model = unet(name := f"tuning/UNet-3D-{rate}", rest, self.size.trial_cpu_s, rate)
+            model = unet(name := f"tuning/UNet-3D-{rate}", rest, self.size.trial_cpu_s[1], rate)
             return self.tested(name, model, "variants/unet_3d", held_out).rows
 
         ours = self.train("Ours-3D", (), self.training, **self.size.forest_3d)

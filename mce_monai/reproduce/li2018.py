@@ -24,7 +24,7 @@ _ALPHAS = (3000, 1000, 300, 10000)
 _TEMPORAL_WEIGHTS = (10, 100, 1000)
 _CANNY_SIGMAS = (0.04, 0.08, 0.02)
 _ASM_ITERATIONS = (40, 3, 10)
-_TRACKERS = {"R": ("registration", "spacing_px", (32, 64, 128)), "OF": ("optical_flow", "attachment", (15, 5, 2))}
+_TRACKERS = {"R": ("registration", "spacing_px", (32, 64, 128)), "OF": ("optical_flow", "attachment", (15, 40, 5))}
 
 
 class Li2018:
@@ -190,7 +190,7 @@ class Li2018:
             return self.train(name, ["variants/unet_2d_train"], cases, box_cpu_s=cpu_s, learning_rate=rate)
 
         def trial(rate: float, fold: int) -> list[Row]:
-            model = unet(name := f"tuning/UNet-{rate}", self.folds[fold][0], self.size.trial_cpu_s, rate)
+            model = unet(name := f"tuning/UNet-{rate}", self.folds[fold][0], self.size.trial_cpu_s[0], rate)
             return read_rows(
                 self.evaluate(f"{name}/test", ["variants/unet_2d"], self.folds[fold][1], model=model.model)
             )

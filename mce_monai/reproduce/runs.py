@@ -12,10 +12,11 @@ from mce_monai.data.datalists import standard_view
 from mce_monai.data.files import read_csv, write_csv
 from mce_monai.data.fingerprints import fingerprint
 from mce_monai.handlers.tracking import MLflowRun
-from mce_monai.metrics.summaries import Row, column, describe_by_group, ejection_agreement, flattened, grouped
+from mce_monai.metrics.summaries import Row, column, describe, ejection_agreement, flattened, grouped
 from mce_monai.reproduce.lab import Done
 
 EXPERIMENT = "papers"
+_LOGGED = ("failed", "/mean", "/sd", "/r", "/bias")  # more would bury these in a comparison; the table has the rest
 _TEXT_COLUMNS = ("case", "patient", "view", "phase", "status", "reasons")
 
 
@@ -78,8 +79,8 @@ def track(name: str, run: Run, output_dir: Path) -> None:
                 return
             tracker.client.delete_run(old.info.run_id)
     for step, rows in run.steps.items():
-        summary = describe_by_group(rows) | ejection_agreement(rows)
-        tracker.log_metrics(dict(flattened(summary)) | run.extra.get(step, {}), step)
+        summary = flattened(describe(rows) | ejection_agreement(rows))
+        tracker.log_metrics({k: v for k, v in summary if k.endswith(_LOGGED)} | run.extra.get(step, {}), step)
     tracker.log_metrics({"training_cpu_s": run.training_cpu_s})
     with TemporaryDirectory() as scratch:
         write_csv(table := Path(scratch, "cases.csv"), _unnamed(run.rows))

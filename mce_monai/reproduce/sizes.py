@@ -20,8 +20,8 @@ class Size:
     curve_steps: dict[int | None, int] = field(default_factory=lambda: {5: 300, 14: 600, 50: 700, None: 1200})
     """For each number of patients on the learning curve, the steps of our network. The last is the shared one."""
     caffenet: dict[str, Any] = field(default_factory=lambda: {"box_steps": 200})
-    trial_cpu_s: float = 30.0
-    """How long a U-Net is trained to try a learning rate."""
+    trial_cpu_s: tuple[float, float] = (120.0, 30.0)
+    """How long the 2D and the 3D U-Net are trained to try a learning rate."""
     grid_points: int = 3
     """How many values of a baseline's setting are tried."""
     hearts: tuple[int, ...] = (6, 18, 36)
@@ -42,7 +42,7 @@ QUICK = Size(
     forest={"trees": 2, "candidates": 40},
     curve_steps={5: 60, 14: 200},
     caffenet={"box_steps": 10, "box_options": {"width": 0.1}},
-    trial_cpu_s=3.0,
+    trial_cpu_s=(3.0, 3.0),
     grid_points=2,
     hearts=(2, 4),
     test_hearts=3,

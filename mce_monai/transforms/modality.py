@@ -7,10 +7,12 @@ from monai.config import NdarrayOrTensor, PathLike
 from monai.transforms import Transform
 
 from mce_monai.clinical.findings import Findings
+from mce_monai.compiled import thread_map
 from mce_monai.data.tensors import as_array, frames_of, image_like, known
 from mce_monai.errors import InputError
 from mce_monai.imaging.intensity import equalize
 from mce_monai.imaging.warp import warp
+from mce_monai.networks.box import one_thread_per_operation
 from mce_monai.networks.myocardium import MyocardiumModel
 from mce_monai.transforms.base import DictionaryForm
 from mce_monai.transforms.crop import DetectBox
@@ -43,7 +45,9 @@ class ChooseWeights(Transform):
             frames = frames_of(image)
             usable = np.arange(len(frames)) if skipped is None else np.flatnonzero(~as_array(skipped))
             sample = image_like(frames[usable[:: -(-len(usable) // _SAMPLED_FRAMES)]], image)
-            chosen = max(self.choices, key=lambda name: self.evidence(name, sample))
+            with one_thread_per_operation():
+                evidence = thread_map(lambda name: self.evidence(name, sample), self.choices)
+            chosen = list(self.choices)[np.argmax(evidence)]
         if self.model.file_name != self.choices[chosen].file_name:
             self.model.load_state_dict(self.choices[chosen].state_dict())
             self.model.file_name = self.choices[chosen].file_name

@@ -53,7 +53,7 @@ class AssessVolume(Transform):
 
     Later stages can draw a ventricle from context alone, so the region must also stand out from its surroundings as
     those in training did: with under 0.4 times `least_contrast`, or 0.8 times if the forests are unsure too,
-    `InputError` is raised.
+    `InputError` is raised. With a `partner`, the ED case in which the structure was found, that only asks for review.
 
     Args:
         least_contrast: a low `shell_contrast` among the training volumes; 0 turns that check off.
@@ -62,7 +62,7 @@ class AssessVolume(Transform):
     def __init__(self, least_contrast: float = 0.0) -> None:
         self.least_contrast = least_contrast
 
-    def __call__(self, probabilities: NdarrayOrTensor, image: NdarrayOrTensor) -> Findings:
+    def __call__(self, probabilities: NdarrayOrTensor, image: NdarrayOrTensor, partner: object = None) -> Findings:
         contrasts, confidences, findings = [], [], Findings()
         for frame, picture in zip(volumes_of(probabilities), volumes_of(image), strict=True):
             if not (region := frame.values[1] > 0.5).any():
@@ -70,7 +70,7 @@ class AssessVolume(Transform):
             contrasts.append(shell_contrast(resample(picture, frame.grid)[0], region, frame.grid.spacing))
             confidences.append(float(frame.values[1][region].mean()))
         standing_out = np.median(contrasts) / self.least_contrast if self.least_contrast else 1.0
-        if standing_out < (0.8 if np.median(confidences) < _MIN_CONFIDENCE else 0.4):
+        if partner is None and standing_out < (0.8 if np.median(confidences) < _MIN_CONFIDENCE else 0.4):
             raise InputError(
                 "nothing like the trained structure was found: the best region does not stand out from its surroundings"
             )
@@ -88,7 +88,7 @@ class AssessVolumed(DictionaryForm):
     """Dictionary form of `AssessVolume`."""
 
     array_form = AssessVolume
-    call_arguments = ("image",)
+    call_arguments = ("image", "partner")
 
 
 class MeasureVolumes(Transform):

@@ -151,3 +151,11 @@ def test_a_volume_with_no_heart_gets_no_millilitres(heart, tmp_path, cli):
     rows = read_csv(tmp_path / "out" / "summary.csv")
     assert [row["status"] for row in rows] == ["failed"] * 4
     assert "cavity_volume_ml" not in rows[0]
+
+
+def test_an_es_volume_that_shows_nothing_is_not_ok_although_its_ed_volume_is(heart, tmp_path, cli):
+    sector = load_nifti(heart / "simulated2000_ED.nii.gz") > 0
+    speckle = np.random.default_rng(0).integers(1, 255, sector.shape).astype(np.uint8) * sector
+    es = save_nifti(tmp_path / "speckle.nii", speckle, np.diag([1.25] * 3 + [1]))
+    cli("segment3d", heart / "simulated2000_ED.nii.gz", es, "--pair", "--no-surface", "-o", tmp_path / "out")
+    assert [row["status"] == "ok" for row in read_csv(tmp_path / "out" / "summary.csv")] == [True, False]
