@@ -1,5 +1,6 @@
 """Training an autocontext cascade within a memory budget."""
 
+import pickle
 import shutil
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -43,14 +44,14 @@ class _Shelf:
         self.remove = weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
     def __setitem__(self, key: tuple[str, int], volume: Volume) -> None:
-        np.savez(self._path(key), values=volume.values, affine=volume.affine)
+        # Not NumPy's own format: it parses headers with `ast`, which is not safe on threads in Python 3.11.
+        self._path(key).write_bytes(pickle.dumps(volume))
 
     def __getitem__(self, key: tuple[str, int]) -> Volume:
-        with np.load(self._path(key)) as stored:
-            return Volume(stored["values"], stored["affine"])
+        return pickle.loads(self._path(key).read_bytes())
 
     def _path(self, key: tuple[str, int]) -> Path:
-        return self.folder / f"{key[0]}{key[1]}.npz"
+        return self.folder / f"{key[0]}{key[1]}.pickle"
 
 
 class AutocontextTrainer(Trainer):
