@@ -30,6 +30,7 @@ class CaseMetrics:
 
     At the end it writes both files, and puts the summary into `state.metrics` under names such as `wall_dice/mean`.
     A case with `edges` has its distances measured from those, and its `scores`, a value a frame, become columns.
+    A tracing of the wall alone scores no cavity.
 
     Args:
         output_dir: where the files go.
@@ -98,12 +99,14 @@ class CaseMetrics:
         }
         for prefix, maps in zip(("", REFERENCE), pair, strict=True):
             results[prefix + "{}_" + size] = RegionSize(values)(maps, spacing_mm=spacing)
+        wall_only = "wall" in self.classes and reference.any() and not (reference == self.classes.get("cavity")).any()
         for frame in range(len(pair[0])):
             outlines = [self.outline(maps[frame, 0].numpy(), spacing) for maps in pair] if self.outline else None
             further = {name: float(numbers[frame]) for name, numbers in case.get("scores", {}).items()}
             yield {"frame": frame, "outlines": outlines, **further} | {
                 template.format(name): float(table[frame][index])
                 for index, name in enumerate(self.classes)
+                if not (wall_only and name == "cavity")
                 for template, table in results.items()
             }
 
@@ -120,7 +123,9 @@ class CaseMetrics:
         )
         write_json(self.output_dir / "metrics.json", {"format_version": METRICS_VERSION, **summary})
         engine.state.metrics.update(flattened(summary))
-        dice = ", ".join(f"{name} {summary[f'{name}_dice']['mean']:.3f}" for name in self.classes)
+        dice = ", ".join(
+            f"{name} {summary[f'{name}_dice']['mean']:.3f}" for name in self.classes if f"{name}_dice" in summary
+        )
         logger.info(
             "Dice: %s (%d scored, %d failed); see %s",
             dice,

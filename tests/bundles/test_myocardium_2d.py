@@ -187,3 +187,11 @@ def test_inference_tracks_only_on_request_and_then_once(tmp_path):
         run_config(INFERENCE, input=[broken], output_dir=str(tmp_path), tracking="mlflow")
     assert isinstance(caught.value.__cause__, InputError)
     assert len(runs_in(tmp_path)) == 1
+
+
+def test_a_tracing_of_the_wall_alone_scores_no_cavity(tmp_path):
+    for path in camus_like(tmp_path / "data", 1).glob("*/*_gt.nii.gz"):
+        save_nifti(path, np.uint8(255) * (load_nifti(path) == 2))
+    run_config(EVALUATE, dataset_dir=tmp_path / "data", output_dir=tmp_path, track=False, modality="bmode")
+    metrics = read_json(tmp_path / "metrics.json")
+    assert metrics["wall_dice"]["n"] == 2 and not [name for name in metrics if name.startswith("cavity")]
