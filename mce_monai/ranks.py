@@ -1,7 +1,9 @@
 """Several processes under `torchrun`. With one process, every function here does nothing special."""
 
 import atexit
+import gc
 import os
+import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TypeVar
@@ -26,7 +28,15 @@ def join(backend: str | None) -> None:
         distributed.init_process_group(backend, timeout=_PATIENCE)
         if cuda.is_available():
             cuda.set_device(int(os.environ["LOCAL_RANK"]) % cuda.device_count())
-        atexit.register(distributed.destroy_process_group)
+        atexit.register(_leave)
+
+
+def _leave() -> None:
+    # Gloo's threads need the GIL to free their last tensors, and abort the process if Python is already shutting down.
+    # `DistributedDataParallel` can keep the group alive, so destroying it need not wait for them.
+    time.sleep(1)
+    gc.collect()
+    distributed.destroy_process_group()
 
 
 def rank() -> int:
