@@ -3,9 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OUTPUT ?= output
 CAMUS ?= ../shared/data/camus
+OTHER_SCANNERS ?= ../shared/data/other_scanners
 BUNDLE := $(BIN)/python -m monai.bundle run
 
-.PHONY: install demo test test-lowest lint bench api weights-bmode weights-contrast weights-2d weights-3d
+.PHONY: install demo test test-lowest lint bench api weights-bmode weights-contrast weights-views weights-2d weights-3d
 
 install: $(VENV)/.installed
 
@@ -41,17 +42,21 @@ bench: install
 api: install
 	$(BIN)/python docs/make_api.py
 
-# Each network first learns whole sectors, and then close views too. Only the second round's forest is kept.
+# Each network first learns whole sectors, and then close views too. The B-mode one then learns the other end of the beat,
+# the atrium, and bent and other hearts. Only the last round's forest is kept.
 TRAIN_2D := bundles/myocardium_2d/configs/train.json
 MODELS_2D := bundles/myocardium_2d/models
-FIRST_ROUND := --dataset_dir $(CAMUS) --close_prob 0 --trees 1 --memory_gb 0.2
+EARLY_ROUND := --dataset_dir $(CAMUS) --companion_prob 0 --bend_prob 0 --other_heart_prob 0
+FIRST_ROUND := $(EARLY_ROUND) --close_prob 0 --trees 1 --memory_gb 0.2
 
 $(OUTPUT)/bmode-first/model.pt: | install
 	$(BUNDLE) --config_file $(TRAIN_2D) $(FIRST_ROUND) --dataset_name CAMUS --output_dir $(@D)
 
 weights-bmode: $(OUTPUT)/bmode-first/model.pt
-	$(BUNDLE) --config_file $(TRAIN_2D) --dataset_dir $(CAMUS) --dataset_name CAMUS \
-		--model $< --box_steps 5000 --learning_rate 0.003 --output_dir $(OUTPUT)/bmode
+	$(BUNDLE) --config_file $(TRAIN_2D) $(EARLY_ROUND) --dataset_name CAMUS --trees 1 --memory_gb 0.2 \
+		--model $< --box_steps 5000 --learning_rate 0.003 --output_dir $(OUTPUT)/bmode-second
+	$(BUNDLE) --config_file "['$(TRAIN_2D)','configs/camus.json']" --dataset_dir $(CAMUS) \
+		--model $(OUTPUT)/bmode-second/model.pt --box_steps 12000 --learning_rate 0.003 --output_dir $(OUTPUT)/bmode
 	cp $(OUTPUT)/bmode/model.pt $(MODELS_2D)/bmode.pt
 	$(MAKE) weights-2d
 
@@ -62,6 +67,21 @@ weights-contrast: $(OUTPUT)/bmode-first/model.pt
 		--model $(OUTPUT)/contrast-first/model.pt --box_steps 1500 --learning_rate 0.002 --output_dir $(OUTPUT)/contrast
 	cp $(OUTPUT)/contrast/model.pt $(MODELS_2D)/contrast.pt
 	$(MAKE) weights-2d
+
+# Real clips come in only at the end. `views-CASE` leaves that case out, for testing on it.
+# The licence of `normal` allows no training, and `takotsubo_a4c` is no clear view of any kind.
+TRAIN_VIEWS := $(BUNDLE) --config_file "['$(TRAIN_2D)','configs/views.json']" --dataset_dir $(CAMUS)
+
+$(OUTPUT)/views-first/model.pt: | install
+	$(TRAIN_VIEWS) --output_dir $(@D)
+
+$(OUTPUT)/views-%/model.pt: $(OUTPUT)/views-first/model.pt
+	$(TRAIN_VIEWS) --model $< --box_steps 1000 --learning_rate 0.001 --output_dir $(@D) \
+		--clips_dir $(OTHER_SCANNERS) --left_out "['normal','takotsubo_a4c','$*']" \
+		--dataset_name "CAMUS, 14 clips from Life in the Fast Lane, and simulated pictures"
+
+weights-views: $(OUTPUT)/views-none/model.pt
+	cp $< $(MODELS_2D)/views.pt
 
 # The file that MONAI's tools load holds both models.
 weights-2d: install

@@ -67,7 +67,12 @@ def clips(folder: Path, scale: int) -> Timings:
         t.LandmarksToBoxd("traced", "box"),
     ]
     model = MyocardiumModel.load(shipped_bundle("myocardium_2d") / "models" / "bmode.pt")
-    more += [t.RandPerturbBoxd("box"), t.SectorBoxd("image", "box"), t.FindFlashd("image", "flash")]
+    more += [
+        t.LabelToAtriumd("label", "other"),
+        t.RandPerturbBoxd("box"),
+        t.SectorBoxd("image", "box"),
+        t.FindFlashd("image", "flash"),
+    ]
     more += [t.DetectBoxd("image", network=model.box_network, second_pass=True), t.CropToBoxd("image", "crop")]
     more += [
         t.EqualizeHistogramd("crop"),
@@ -100,6 +105,12 @@ def pictures(folder: Path, scale: int) -> Timings:
     size = (round(300 * scale**0.5), round(250 * scale**0.5))
     case = mce_monai.segment(real_cine(size)[0]).case
     augment = [t.RandContrastd("image", "other"), t.RandScannerd("image", "other", prob=1)]
+    case |= {"companion": case["image"], "companion_landmarks": case["landmarks"]}
+    augment += [
+        t.RandOtherHeartd("image", "other", prob=1),
+        t.RandCompaniond(["image", "landmarks"], ["other", "another"], prob=1),
+    ]
+    augment += [t.RandBendd(["image", "landmarks"], ["other", "another"], prob=1)]
     augment += [t.RandNoVentricled("image", "other", prob=1), t.RandViewd(["image", "landmarks"], size=(128, 128))]
     yield from stages([*Compose(augment).set_random_state(0).transforms, t.BoxTargetsd(["image", "landmarks"])], case)
 

@@ -1,4 +1,4 @@
-"""How often `segment` says `ok` to pictures that show no upright ventricle, and whether any outline is invalid."""
+"""How often `segment` says `ok` to pictures that show no apical view, and whether any outline is invalid."""
 
 import argparse
 import json
@@ -23,11 +23,11 @@ from mce_monai.io.reader import read_clip
 
 def write_inputs(camus: Path, others: Path, folder: Path) -> None:
     random = np.random.default_rng(0)
-    for kind in ("blank", "noise", "upside-down", "not a heart"):
+    for kind in ("blank", "noise", "turned by 90 degrees", "not a heart"):
         (folder / kind).mkdir()
     for number, case in enumerate(find_annotations(camus, "valid")):
         picture = read_clip(case["image"]).frames[0]
-        pictures = {"upside-down": picture[::-1]}
+        pictures = {"turned by 90 degrees": np.rot90(picture)}
         if number % 5 == 0:
             shown = (picture > 0) | (number % 2 == 0)
             noise = ndimage.gaussian_filter(random.standard_normal(picture.shape), random.uniform(0, 6))

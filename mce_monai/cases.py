@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from mce_monai.clinical.findings import Findings, Row
+from mce_monai.clinical.recognition import Recognition
 from mce_monai.shape.contours import FitQuality
 
 if TYPE_CHECKING:
@@ -50,6 +51,10 @@ class Case(TypedDict, total=False):
 
     flash: "MetaTensor"
     """(T,) whether each frame belongs to a flash."""
+    recognition: Recognition
+    """What the picture shows, and how its display was righted."""
+    magnification: "MetaTensor"
+    """(T,) how much each frame is magnified against the first, by a change of depth or zoom."""
     given_box: "MetaTensor"
     """(T, 5) boxes that replace the box network's."""
     box: "MetaTensor"
@@ -60,6 +65,12 @@ class Case(TypedDict, total=False):
     """Class probabilities round the ventricle, on a grid of their own."""
     landmarks: "MetaTensor"
     """(T, 76, 2) contour points in the image's pixels."""
+    atrium: "MetaTensor"
+    """(T, 40, 2) outlines of the left atrium in the image's pixels; NaN in frames where it was not looked for."""
+    companion: "MetaTensor"
+    """In a training frame, the same heart at the other end of its beat."""
+    companion_landmarks: "MetaTensor"
+    """That frame's landmarks."""
     fit: FitQuality
     """How well the landmarks fit the maps."""
     model: dict[str, Any]

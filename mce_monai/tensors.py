@@ -7,6 +7,7 @@ A tensor's affine is its only geometry, so it stays right through MONAI's own sp
 carry the affine of the picture whose pixels they count in. docs/cases.md lists the other entries of `meta`.
 """
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -147,6 +148,7 @@ def tensor_from_clip(clip: Clip, source: str = "") -> MetaTensor:
         filename_or_obj=source,
         calibrated=clip.spacing_mm is not None,
         frame_times_s=np.full(count, np.nan) if clip.times_s is None else clip.times_s,  # None cannot be collated
+        r_waves_s=json.dumps([] if clip.r_waves_s is None else clip.r_waves_s.tolist()),  # arrays of any length cannot
         tint=clip.tint,
         notes="\n".join(clip.notes),
     )
@@ -205,6 +207,17 @@ def frame_times_of(image: Any, count: int) -> np.ndarray | None:
     """Give the times of `count` frames in seconds, or None if they are unknown or a transform changed the frames."""
     times = as_array(meta_of(image).get("frame_times_s", np.nan))
     return times if times.shape == (count,) and np.isfinite(times).all() else None
+
+
+def r_waves_of(image: Any) -> np.ndarray | None:
+    """Give when a clip's ECG had its R waves, in seconds, or None if its file does not say."""
+    times = json.loads(meta_of(image).get("r_waves_s", "[]"))
+    return np.array(times) if times else None
+
+
+def fan_of(image: NdarrayOrTensor) -> np.ndarray:
+    """Give the (N, 2) outline in pixels of what was scanned, which may be more than what returned echoes."""
+    return geometry_of(image).fan(frames_of(image).shape[2:])
 
 
 def plane_to_world(matrices: np.ndarray) -> np.ndarray:

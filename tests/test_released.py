@@ -37,7 +37,7 @@ def test_a_model_keeps_every_tensor_and_gives_its_stored_result(stored, bundle, 
         Result.load(stored / "results" / name),
     )
     assert dice(now.mask == 1, then.mask == 1) > 0.99
-    assert (now.status, now.measures.keys()) == (then.status, then.measures.keys())
+    assert now.status == then.status and now.measures.keys() >= then.measures.keys()
 
 
 def test_every_result_opens_whole(stored):

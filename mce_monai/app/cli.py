@@ -30,7 +30,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_clip_options(perfusion)
 
     segment = _pipeline_command(commands, "segment", "contours, volumes and EF of apical 2D frames and clips")
-    segment.add_argument("--view", type=str.upper, choices=_VIEWS, help="recorded, and picks from a folder of models")
+    segment.add_argument(
+        "--view", type=str.upper, choices=_VIEWS, help="checked against the picture, and picks from a folder of models"
+    )
     segment.add_argument("--biplane", action="store_true", help="the two inputs are one heart's A2C and A4C clips")
     _add_clip_options(segment)
 
@@ -117,6 +119,7 @@ def _add_clip_options(command: argparse.ArgumentParser) -> None:
     add("--tint", type=_name, metavar="MAP", help="the Matplotlib map that the picture is tinted with")
     add("--mirrored", action="store_true", help="left and right are swapped on the display")
     add("--apex-down", action="store_true", help="top and bottom are swapped on the display")
+    add("--as-displayed", dest="right_display", action="store_false", help="never right a display that looks flipped")
     add("--frame-folders", choices=("auto", "always", "never"), help="read numbered pictures as one clip (auto)")
     add("--dicom-seg", action="store_true", help="also write a DICOM Segmentation, which names the patient")
     add("--box", type=float, nargs=5, metavar=("X", "Y", "W", "H", "DEG"), help="the wall's centre, size and turn")

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 def find_inputs(
-    paths: Path | Sequence[Path] | None, output_dir: Path | None = None, frame_folders: str = "auto"
+    paths: Path | Sequence[Path] | None, output_dir: Path | None = None, frame_folders: str = "auto", once: bool = True
 ) -> list[Case]:
     """Give a case for each file that is named, and for each echo file and folder of frames in the folders named.
 
@@ -26,14 +26,15 @@ def find_inputs(
         paths: files and folders.
         output_dir: a subfolder that is not searched. Results that lie anywhere else are passed over too.
         frame_folders: whether numbered pictures are one clip: `always`, `never`, or `auto` if they seem to be.
+        once: whether a file that is named twice counts once.
     """
     if frame_folders not in ("auto", "always", "never"):
         raise InputError("frame_folders must be auto, always or never")
-    files: dict[Path, Path] = {}
+    files: list[Path] = []
     for path in [paths] if isinstance(paths, Path) else paths or []:
         found = list(_inputs_under(path, output_dir, frame_folders)) if path.is_dir() else [path]
-        files.update({file.resolve(): file for file in found or [path]})
-    return [case_of(file) for file in files.values()]
+        files += found or [path]
+    return [*map(case_of, {file.resolve(): file for file in files}.values() if once else files)]
 
 
 def case_of(source: Path) -> Case:

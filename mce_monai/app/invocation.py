@@ -24,7 +24,17 @@ from mce_monai.errors import InputError, is_users_fault, one_line
 from mce_monai.ranks import join
 
 PATH_KEYS = frozenset(
-    {"input", "output_dir", "dataset_dir", "model", "bundle_root", "installed_at", "segmentation", "grey_table"}
+    {
+        "input",
+        "output_dir",
+        "dataset_dir",
+        "model",
+        "bundle_root",
+        "installed_at",
+        "segmentation",
+        "grey_table",
+        "clips_dir",
+    }
 )
 _DATA_KEYS = {"cases", "inputs", "tracker", "parent_run"}
 _INCIDENTAL_KEYS = {"redo", "summary", "track", "tracking", "experiment_name", "run_name", "process_group", "draw_mask"}

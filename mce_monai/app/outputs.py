@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 from pydicom.misc import is_dicom
+from scipy import ndimage
 
 from mce_monai.app.report.overlay import draw_lines, draw_overlay
 from mce_monai.app.report.pages import case_page
@@ -39,6 +40,7 @@ from mce_monai.volume.grid import Volume
 from mce_monai.volume.surface import extract_surface
 
 CONTOURS_VERSION = 1
+_REFUSED_BLUR = 0.008  # of the picture's height
 _KEY_LANDMARK_NAMES = ("left_hinge", "endo_apex", "right_hinge", "epi_apex")
 
 
@@ -79,6 +81,8 @@ class ResultFiles:
             "landmarks_px": as_array(case["landmarks"]).round(2).tolist(),
             "uncertainty_px": case["fit"].uncertainty_px.round(1).tolist(),
         }
+        if outlines := atrium_outlines(case):
+            content["atrium_px"] = {frame: outline.round(2).tolist() for frame, outline in outlines.items()}
         write_text(folder / "contours.json", json.dumps(content, separators=(",", ":")))
         if self.dicom_seg and source is not None and source.is_file() and is_dicom(source):
             write_dicom_segmentation(folder / f"{name}_seg.dcm", label_maps(case), source)
@@ -100,16 +104,29 @@ def label_maps(case: Case) -> Iterator[np.ndarray]:
     return (label_from_landmarks(points, shape) for points in as_array(case["landmarks"]))
 
 
+def atrium_outlines(case: Case) -> dict[int, np.ndarray]:
+    """Give the left atrium's outline in each frame of a 2D case that has one."""
+    outlines = as_array(case["atrium"]) if "atrium" in case else ()
+    return {frame: outline for frame, outline in enumerate(outlines) if np.isfinite(outline).all()}
+
+
 def overlay_picture(case: Case) -> Image.Image:
     """Draw the frames with the largest, the median and the smallest cavity, or three planes through a volume at ED."""
     image = case["image"]
+    if "error" in case:
+        # A refused picture may be a page of patient data, so it is blurred until print cannot be read.
+        frames = frames_of(image)[:, 0]
+        blurred = ndimage.gaussian_filter(frames[len(frames) // 2], _REFUSED_BLUR * frames.shape[1])
+        return draw_overlay(blurred[None], None, sector_of(image), aspect_of(image), [0])
     if "landmarks" not in case:
         index = next(iter(_key_frames(case).values()))
         return draw_lines(*three_planes([volumes_of(image)[index]], [volumes_of(case["pred"])[index]])[0])
     landmarks = as_array(case["landmarks"])
     by_size = np.argsort(-cavity_area(landmarks))
-    shown = list(dict.fromkeys(by_size[[0, len(by_size) // 2, -1]].tolist()))
-    return draw_overlay(frames_of(image)[:, 0], landmarks, sector_of(image), aspect_of(image), shown)
+    atria = atrium_outlines(case)
+    smallest = min(atria, key=lambda frame: cavity_area(landmarks[frame])) if atria else by_size[-1]
+    shown = list(dict.fromkeys(map(int, [by_size[0], by_size[len(by_size) // 2], smallest])))
+    return draw_overlay(frames_of(image)[:, 0], landmarks, sector_of(image), aspect_of(image), shown, atria)
 
 
 def _key_frames(case: Case) -> dict[str, int]:

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from mce_monai import __version__
-from mce_monai.app.outputs import CONTOURS_VERSION, ResultFiles, label_maps, overlay_picture
+from mce_monai.app.outputs import CONTOURS_VERSION, ResultFiles, atrium_outlines, label_maps, overlay_picture
 from mce_monai.app.report.pages import notebook_card
 from mce_monai.app.staging import MASK_SUFFIX, RESULT_FILE
 from mce_monai.app.store import Store, stored_record
@@ -41,9 +41,11 @@ class Result:
         details: lists and nested values that fit into no table.
         spacing_mm: the size of a pixel or voxel, if it is known.
         frames: the number of frames or volumes.
+        detected_view: in 2D, what the picture looks like: `A2C`, `A4C`, `other` or `unsure`.
         model: the model's file name, hash and training data.
         settings: the options that it was made with.
         landmarks: in 2D, (frames, 76, 2) contour points as (column, row), with pixel centres on whole numbers.
+        atrium: the left atrium's (40, 2) outline in the same pixels, by the frames in which it was outlined.
         uncertainty_px: in 2D, the (frames, 76) expected errors of those points.
         partner: in the second result of a pair, which has the pair's measures, the first one.
         folder: where it was saved or loaded from, if anywhere.
@@ -61,7 +63,9 @@ class Result:
     frames: int | None
     model: dict[str, Any] | None
     settings: dict[str, Any]
+    detected_view: str | None = None
     landmarks: np.ndarray | None = None
+    atrium: dict[int, np.ndarray] = field(default_factory=dict)
     uncertainty_px: np.ndarray | None = None
     partner: "Result | None" = None
     folder: Path | None = None
@@ -97,6 +101,8 @@ class Result:
             settings=plain({name: value for name, value in (settings or {}).items() if value is not None}),
             landmarks=as_array(case["landmarks"]) if is_plane else None,
             uncertainty_px=case["fit"].uncertainty_px if is_plane else None,
+            detected_view=case["recognition"].view if "recognition" in case else None,
+            atrium=atrium_outlines(case),
             case=case,
             files=files or ResultFiles(),
         )
@@ -117,6 +123,8 @@ class Result:
             tables={path.stem: columns_of(read_csv(path, keep_empty=True)) for path in tables},
             landmarks=np.array(contours["landmarks_px"]) if contours else None,
             uncertainty_px=np.array(contours["uncertainty_px"]) if "uncertainty_px" in contours else None,
+            detected_view=record.get("detected_view"),
+            atrium={int(frame): np.array(points) for frame, points in contours.get("atrium_px", {}).items()},
             folder=folder,
             **{key: record[key] for key in copied},
         )
@@ -141,10 +149,14 @@ class Result:
         return mask[0] if self.landmarks is not None and len(mask) == 1 else mask
 
     def picture(self) -> Image.Image | None:
-        """Give the contours drawn on the image, as in `overlay.png`; None for a failed result."""
-        if self.status != "failed" and self.case is not None:
+        """Give the contours drawn on the image, as in `overlay.png`. A refused picture is given blurred."""
+        if self.case is not None and (self.status != "failed" or "recognition" in self.case):
             return overlay_picture(self.case)
-        if self.status != "failed" and self.folder is not None and (self.folder / "overlay.png").is_file():
+        if (
+            self.folder is not None
+            and "overlay.png" in stored_record(self.folder)["files"]
+            and (self.folder / "overlay.png").is_file()
+        ):
             with Image.open(self.folder / "overlay.png") as stored:
                 return stored.copy()
         return None
@@ -181,12 +193,14 @@ class Result:
             "input": reserved["source"].absolute().name if "source" in reserved else "an array",
             **{key: reserved.get(key) for key in ("source_id", "input_digest", "fingerprint")},
             **{key: getattr(self, key) for key in ("status", "reasons", "notes", "spacing_mm", "frames", "model")},
-            **{key: getattr(self, key) for key in ("settings", "measures", "details")},
+            **{key: getattr(self, key) for key in ("detected_view", "settings", "measures", "details")},
         }
 
         def write_files(folder: Path) -> None:
             if self.status != "failed":
                 self.files.write(folder, reserved, record)
+            elif "recognition" in reserved:
+                overlay_picture(reserved).save(folder / "overlay.png", compress_level=3)
 
         self.name, self.folder = reserved["name"], store.put(reserved["name"], record, write_files)
         return self.folder

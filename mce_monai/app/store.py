@@ -168,7 +168,8 @@ class Store:
                 if record := stored_record(self.folder / name):
                     row = entry.get("labels", {}) | {"name": name, "input": entry.get("input") or record["input"]}
                     row |= {"status": record["status"], "reasons": "; ".join(record["reasons"])}
-                    rows.append(row | {"frames": record["frames"]} | record["measures"])
+                    view = {"detected_view": record["detected_view"]} if record.get("detected_view") else {}
+                    rows.append(row | {"frames": record["frames"]} | view | record["measures"])
                     links.append(next((page for page in _PAGES if page in record["files"]), ""))
             self._replace(registry, SUMMARY, lambda path: write_csv(path, rows))
             self._replace(registry, INDEX, lambda path: write_text(path, index_page(rows, links)))

@@ -14,7 +14,7 @@ from mce_monai.app.result import Result
 from mce_monai.app.saving import announce
 from mce_monai.app.store import INDEX, LABELS, STUDY_FILES, SUMMARY, Store, refuse_to_replace
 from mce_monai.cases import Case
-from mce_monai.clinical.discs import biplane
+from mce_monai.clinical.biplane import biplane
 from mce_monai.clinical.findings import Findings, Row, rows_of
 from mce_monai.clinical.segments import segments_in
 from mce_monai.clinical.study import merge_views, reserve
@@ -119,8 +119,8 @@ def _visit(subject: str, visit: str, members: list[Row]) -> Row:
 
 def _stage(stage: str, members: list[Row]) -> Row:
     results: list[Result] = [member["result"] for member in members]
-    discs = {m["view"]: m["result"].details["discs"] for m in members if "discs" in m["result"].details}
-    pair = biplane(discs["A2C"], discs["A4C"]) if {"A2C", "A4C"} <= set(discs) else Findings()
+    views = {m["view"]: m["result"].details for m in members if "discs" in m["result"].details}
+    pair = biplane(views["A2C"], views["A4C"]) if {"A2C", "A4C"} <= set(views) else Findings()
     rows = [row for result in results for row in rows_of(result.tables.get("perfusion", {}))]
     doubts = [f"{result.name}: {'; '.join(result.reasons)}" for result in results if result.reasons]
     return {

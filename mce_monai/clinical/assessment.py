@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from mce_monai.clinical.areas import wall_area
 from mce_monai.clinical.findings import Findings
 from mce_monai.errors import InputError
 from mce_monai.shape.contours import FitQuality
 from mce_monai.shape.landmarks import cavity_length
-from mce_monai.shape.quality import quality_score
+from mce_monai.shape.quality import quality_score, relative_uncertainty
 from mce_monai.shape.wall import transmural_lines
 
 _PLAUSIBLE_LENGTH_MM = (20, 140)  # from a newborn's ventricle to a grossly dilated one
-_DOUBTFUL_SHARE = 0.1
+_DOUBTFUL_SHARE, _LOST = 0.1, 0.6
 
 
 def assess_contours(
@@ -43,7 +42,7 @@ def assess_contours(
         misfit=1 - fit.agreement,
         pass_disagreement=1 - np.asarray(pass_agreement),
         prior_distance=fit.prior_distance,
-        uncertainty=uncertainty * cavity_length(landmarks) / wall_area(landmarks),  # a thin wall suffers more
+        uncertainty=relative_uncertainty(landmarks, fit.uncertainty_px),
         jump=fit.jump,
     )
     quality = np.where(fit.traced, 1.0, quality)
@@ -68,6 +67,16 @@ def assess_contours(
         if not _PLAUSIBLE_LENGTH_MM[0] <= length_mm <= _PLAUSIBLE_LENGTH_MM[1]:
             findings.reasons.append(f"the ventricle would be {length_mm:.0f} mm long; check the calibration")
     return findings
+
+
+def lost_frames(landmarks: np.ndarray, fit: FitQuality) -> np.ndarray:
+    """Give the (T,) mask of frames whose contour is no more than a guess from the rest of the clip.
+
+    The (T, 76, 2) landmarks are in pixel widths. In a clip that is mostly such frames, none stands out.
+    """
+    uncertainty = relative_uncertainty(landmarks, fit.uncertainty_px)
+    is_lost = (quality_score(misfit=1 - fit.agreement, uncertainty=uncertainty, jump=fit.jump) < _LOST) & ~fit.traced
+    return is_lost & (is_lost.mean() < 0.5)
 
 
 def _has_collapsed_wall(landmarks: np.ndarray) -> bool:

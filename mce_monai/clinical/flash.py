@@ -22,6 +22,9 @@ def flash_frames(frames: np.ndarray) -> np.ndarray:
         after = brightness[run.stop : run.stop + 2]
         brief = run.stop - run.start <= _MOST_FRAMES and len(after) > 0
         flash[run] = brief and brightness[run][-2:].max() - after.min() > _LEAST_RISE
+        if flash[run.start]:  # a change of depth also darkens the screen, but not most of the pixels that stay lit
+            last, then = small[run][-2:].mean(axis=0), small[run.stop : run.stop + 2].mean(axis=0)
+            flash[run] = np.median((last - then)[then > 0]) > _LEAST_RISE * 0.6 if then.any() else False
     return flash
 
 

@@ -1,19 +1,26 @@
-"""Volumes, ejection fraction, wall thickness and contour-length strain of one apical clip."""
+"""Volumes, ejection fraction, mass, wall thickness and contour-length strain of one apical clip."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from mce_monai.clinical.areas import cavity_area
-from mce_monai.clinical.beats import Beat, find_beats, is_beating, is_triggered
-from mce_monai.clinical.discs import disc_volume, discs_of
+from mce_monai.clinical.beats import BEATS_WHEN_IRREGULAR, ECTOPIC, IRREGULAR, Beat, Rhythm, find_rhythm, touches
+from mce_monai.clinical.discs import Discs, disc_volume, discs_in, discs_of, mean_discs, wall_mass_g
 from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Findings, columns_of
+from mce_monai.clinical.intervals import half_widths, with_intervals
 from mce_monai.imaging.polygons import arc_lengths
-from mce_monai.shape.landmarks import ENDOCARDIUM
+from mce_monai.shape.clip_model import bridged
+from mce_monai.shape.cycle import is_beating, is_triggered
+from mce_monai.shape.landmarks import ENDOCARDIUM, EPI_APEX, EPICARDIUM, base_of
 from mce_monai.shape.wall import transmural_lines
 
 _EF_SPREAD = 15.0
+_WALL_CONVENTION = (
+    "wall thickness and mass follow the model's tracings; those of CAMUS average 12 mm, so clinical limits do not apply"
+)
 
 
 def wall_thickness(landmarks: np.ndarray) -> float:
@@ -32,10 +39,14 @@ def measure_function(
     times_s: np.ndarray | None = None,
     unusable: np.ndarray | None = None,
     given: Sequence[Beat] = (),
+    r_waves_s: np.ndarray | None = None,
+    magnification: np.ndarray | None = None,
+    uncertainty: np.ndarray | None = None,
+    lost: np.ndarray | None = None,
 ) -> Findings:
-    """Measure the ventricle's volumes, ejection fraction, wall thickness and contour-length strain over a clip.
+    """Measure the ventricle's volumes, ejection fraction, mass, wall thickness and contour-length strain over a clip.
 
-    The result is that of the mean ED and the mean ES volume of the regular beats.
+    The result is that of the mean ED and the mean ES volume of the beats that count.
 
     Args:
         landmarks: (T, 76, 2) landmarks with the same unit along x and y.
@@ -44,81 +55,132 @@ def measure_function(
         unusable: a (T,) mask of flash frames. A beat that is found with one from just before its ED to just after its
             ES is left out.
         given: beats to use instead of searching for them.
+        r_waves_s: when the ECG had its R waves.
+        magnification: (T,) each frame's scale against the first. Only beats at one scale count, and only frames at the
+            first one's have millimetres.
+        uncertainty: the (T, 76) expected errors of the landmarks, in their unit. With them, the EF and the volumes get
+            95% intervals.
+        lost: a (T,) mask of frames whose contour is a guess. None of them is taken as an ED or ES.
 
     Returns:
         Findings with the clip's measures, the tables `frames` and `beats`, and the `discs` that `biplane` takes among
         their details. Without a usable beat there is no EF, and a note or a reason says why, unless there is only one
         frame.
     """
+    scale = np.ones(len(landmarks)) if magnification is None else magnification
     discs = [discs_of(frame) for frame in landmarks]
-    volumes = np.array([disc_volume(frame_discs) for frame_discs in discs])
-    lengths = arc_lengths(landmarks[:, ENDOCARDIUM])[:, -1]
+    sizes = {
+        "volume_ml": np.array([disc_volume(stack) for stack in discs]),
+        "long_axis_mm": np.array([stack.length for stack in discs]),
+    }
     findings = Findings()
     if in_mm:
-        thickness = np.array([wall_thickness(frame) for frame in landmarks])
-        columns = {
-            "volume_ml": volumes,
-            "long_axis_mm": np.array([frame_discs.length for frame_discs in discs]),
-            "wall_thickness_mm": thickness,
-        }
-        findings.tables["frames"] = columns
+        sizes["wall_thickness_mm"] = np.array([wall_thickness(frame) for frame in landmarks])
+        findings.tables["frames"] = {name: np.where(scale == 1, values, np.nan) for name, values in sizes.items()}
         if len(landmarks) == 1:
-            findings.measures = {name: values[0] for name, values in columns.items()}
+            findings.measures = {name: values[0] for name, values in sizes.items()}
     if unusable is not None and unusable.any():
         findings.tables.setdefault("frames", {})["interpolated"] = unusable
         findings.notes.append(f"{unusable.sum()} frames belong to a flash; their contours are interpolated")
-    beats = list(given) or _usable_beats(cavity_area(landmarks), times_s, unusable, findings)
-    if not beats:
-        return findings
+    if changes := (np.flatnonzero(np.diff(scale)) + 1).tolist():
+        findings.reasons.append(f"the depth or zoom changes at frame {changes[0]}; only beats at one scale count")
+    area = cavity_area(landmarks)
+    if lost is not None:  # the pull towards the mean keeps a lost frame at either end from tying with its neighbour
+        area = bridged(area, lost) + 0.01 * lost * (area.mean() - bridged(area, lost))
+    beats = list(given) or _usable_beats(area, times_s, r_waves_s, unusable, changes, findings)
+    if beats:
+        in_mm = in_mm and all(scale[beat.ed] == scale[beat.es] == 1 for beat in beats if beat.regular)
+        findings += _measure_beats(landmarks, discs, sizes, beats, uncertainty, in_mm=in_mm)
+    return findings
 
-    def indices(ed: Sequence[int], es: Sequence[int]) -> dict[str, float]:
-        values = ejection_indices(volumes[list(ed)].mean(), volumes[list(es)].mean())
-        strain = {"contour_strain_percent": 100 * (lengths[list(es)].mean() / lengths[list(ed)].mean() - 1)}
+
+def _measure_beats(
+    landmarks: np.ndarray,
+    discs: Sequence[Discs],
+    sizes: Mapping[str, np.ndarray],
+    beats: Sequence[Beat],
+    uncertainty: np.ndarray | None,
+    *,
+    in_mm: bool,
+) -> Findings:
+    volumes, lengths = sizes["volume_ml"], arc_lengths(landmarks[:, ENDOCARDIUM])[:, -1]
+
+    def indices(ed: list[int], es: list[int]) -> dict[str, float]:
+        values = ejection_indices(volumes[ed].mean(), volumes[es].mean())
+        strain = {"contour_strain_percent": 100 * (lengths[es].mean() / lengths[ed].mean() - 1)}
         if not in_mm:
             return {"ef_percent": values["ef_percent"]} | strain
-        return values | {"ed_wall_thickness_mm": thickness[list(ed)].mean()} | strain
+        return values | {"ed_wall_thickness_mm": sizes["wall_thickness_mm"][ed].mean()} | strain
 
-    rows = [
-        {"ed_frame": beat.ed, "es_frame": beat.es, "used": beat.regular} | indices([beat.ed], [beat.es])
-        for beat in beats
-    ]
-    findings.tables["beats"] = columns_of(rows)
+    rows = [{"ed_frame": b.ed, "es_frame": b.es, "used": b.regular} | indices([b.ed], [b.es]) for b in beats]
     ed, es = [beat.ed for beat in beats if beat.regular], [beat.es for beat in beats if beat.regular]
-    findings.measures = indices(ed, es) | {"beats": len(ed)}
-    findings.tables.setdefault("frames", {})["contour_strain_percent"] = 100 * (lengths / lengths[ed].mean() - 1)
-    findings.details["discs"] = {"unit": "mm" if in_mm else "px"} | {
-        phase: {
-            "length": np.mean([discs[frame].length for frame in frames]),
-            "diameters": np.mean([discs[frame].diameters for frame in frames], axis=0),
-        }
-        for phase, frames in (("ed", ed), ("es", es))
+    outer = [discs_in(points[EPICARDIUM], base_of(points), points[EPI_APEX]) for points in landmarks[ed]]
+    stacks = {"ed": [discs[frame] for frame in ed], "es": [discs[frame] for frame in es], "outer": outer}
+    details: dict[str, Any] = {"unit": "mm" if in_mm else "px"} | {
+        name: mean_discs(own) for name, own in stacks.items()
     }
-    if findings.measures["ef_percent"] <= 0:
+    if uncertainty is not None:
+        relative = uncertainty[ed + es][:, ENDOCARDIUM].mean(axis=1) / sizes["long_axis_mm"][ed + es]
+        details["half_widths"] = half_widths([*map(ejection_indices, volumes[ed], volumes[es])], relative.mean())
+    measures = with_intervals(indices(ed, es), details.get("half_widths")) | {"beats": len(ed)}
+    tables = {"beats": columns_of(rows), "frames": {"contour_strain_percent": 100 * (lengths / lengths[ed].mean() - 1)}}
+    findings = Findings(measures, tables, {"discs": details})
+    if in_mm:
+        measures["mass_g"] = wall_mass_g(float(np.mean([*map(disc_volume, outer)])), measures["edv_ml"])
+        findings.notes.append(_WALL_CONVENTION)
+    if measures["ef_percent"] <= 0:
         findings.reasons.append("the ES volume is not smaller than the ED volume")
-    if (spread := np.ptp(np.percentile([row["ef_percent"] for row in rows if row["used"]], [10, 90]))) > _EF_SPREAD:
-        findings.reasons.append(f"the EF differs by {spread:.0f} points between beats")
     return findings
 
 
 def _usable_beats(
-    area: np.ndarray, times_s: np.ndarray | None, unusable: np.ndarray | None, findings: Findings
+    area: np.ndarray,
+    times_s: np.ndarray | None,
+    r_waves_s: np.ndarray | None,
+    unusable: np.ndarray | None,
+    changes: Sequence[int],
+    findings: Findings,
 ) -> list[Beat]:
-    """Return the clip's beats, or none if not one is regular, and add to `findings` what a reader should know."""
+    """Give the clip's beats, or none if not one counts, and add its rhythm and any doubts to `findings`."""
     if len(area) == 1:
         return []
-    if is_triggered(times_s) or not is_beating(area):
-        cause = "the clip has one frame a beat" if is_triggered(times_s) else "the cavity hardly changes"
-        findings.notes.append(f"no EF: {cause}")
+    if is_triggered(times_s):
+        findings.notes.append("no EF: the clip has one frame a beat")
         return []
-    if not (beats := find_beats(area, times_s)):
+    pieces, hidden = (
+        np.split(np.arange(len(area)), changes),
+        np.zeros(len(area), bool) if unusable is None else unusable,
+    )
+    rhythms = [
+        find_rhythm(area[own], None if times_s is None else times_s[own], r_waves_s, hidden[own]) for own in pieces
+    ]
+    frames, rhythm = next(
+        ((own, found) for own, found in zip(pieces, rhythms, strict=True) if found.beats),
+        (max(pieces, key=len), Rhythm([])),
+    )
+    if not is_beating(area[frames]):
+        findings.reasons.append("no EF: the cavity hardly changes")
+        return []
+    beats = [beat._replace(ed=int(frames[beat.ed]), es=int(frames[beat.es])) for beat in rhythm.beats]
+    if not beats:
         findings.reasons.append("no whole beat was seen, so ED and ES are the clip's largest and smallest frames")
-        beats = [Beat(int(area.argmax()), int(area.argmin()))]
-    if unusable is not None:
-        for index, beat in enumerate(beats):
-            first, last = sorted((beat.ed, beat.es))
-            if unusable[max(first - 1, 0) : last + 2].any():
-                beats[index] = beat._replace(regular=False)
-    if not any(beat.regular for beat in beats):
-        findings.reasons.append("no EF: every beat is irregular or holds a flash; give the ED and ES frames")
+        extremes = Beat(int(frames[area[frames].argmax()]), int(frames[area[frames].argmin()]))
+        beats = [extremes._replace(regular=not touches(extremes, hidden))]
+    used = [beat for beat in beats if beat.regular]
+    if not used:
+        findings.reasons.append("no EF: every beat is ectopic or holds a flash; give the ED and ES frames")
         return []
+    known = {"heart_rate_bpm": rhythm.rate_bpm, "rhythm": rhythm.name}
+    findings.measures |= {name: value for name, value in known.items() if value is not None}
+    fractions = [100 * (1 - (area[beat.es] / area[beat.ed]) ** 1.5) for beat in used]
+    if rhythm.name == IRREGULAR:
+        findings.notes.append(f"the rhythm is irregular, so the result is the mean of all {len(used)} beats")
+        if len(used) < BEATS_WHEN_IRREGULAR:
+            findings.reasons.append(
+                f"an irregular rhythm needs {BEATS_WHEN_IRREGULAR} beats, and {len(used)} were seen"
+            )
+    elif (spread := np.ptp(np.percentile(fractions, [10, 90]))) > _EF_SPREAD:
+        findings.reasons.append(f"the EF differs by about {spread:.0f} points between beats")
+    if rhythm.name == ECTOPIC:
+        findings.notes.append("ectopic beats, and the beat after each, are left out")
     return beats

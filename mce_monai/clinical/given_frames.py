@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mce_monai.clinical.beats import Beat, is_triggered
+from mce_monai.clinical.beats import Beat
 from mce_monai.errors import InputError
+from mce_monai.shape.cycle import is_triggered
 
 Frames = int | Sequence[int] | None
 

@@ -1,13 +1,13 @@
 """Measures that need two acquisitions of one heart: its A2C and A4C clips, or its ED and ES volumes."""
 
-from mce_monai.clinical.discs import biplane
+from mce_monai.clinical.biplane import biplane
 from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Findings
 
 
 def measure_biplane(first: Findings, second: Findings, first_name: str) -> Findings:
     """Give the biplane volumes and EF of an A2C and an A4C clip, in either order, from each one's function findings."""
-    return biplane(first.details.get("discs"), second.details.get("discs")) + _paired_with(first, first_name)
+    return biplane(first.details, second.details) + _paired_with(first, first_name)
 
 
 def measure_ejection(ed: Findings, es: Findings, ed_name: str) -> Findings:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from mce_monai.clinical.areas import cavity_area
-from mce_monai.clinical.beats import end_systoles, is_triggered
 from mce_monai.clinical.findings import Findings, columns_of
 from mce_monai.clinical.flash import replenishments
 from mce_monai.clinical.segment_flow import segment_flow, settled
 from mce_monai.clinical.segments import SEGMENT_NAMES, TERRITORIES, Levels, clear_blood, mean_power, sample_levels
 from mce_monai.errors import InputError
+from mce_monai.shape.cycle import end_systoles, is_triggered
 from mce_monai.shape.landmarks import cavity_length
 
 MIN_BEATS = 6

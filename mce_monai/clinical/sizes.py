@@ -9,13 +9,22 @@ from mce_monai.clinical.ejection import ejection_indices, smooth_curve
 from mce_monai.clinical.findings import Findings
 
 
-def measure_areas(landmarks_px: np.ndarray, pixel_mm2: float | None, times_s: np.ndarray | None) -> Findings:
-    """Measure the cavity and the wall of (T, 76, 2) landmarks: in pixels and, if their size is known, in mm²."""
+def measure_areas(
+    landmarks_px: np.ndarray,
+    pixel_mm2: float | None,
+    times_s: np.ndarray | None,
+    magnification: np.ndarray | None = None,
+) -> Findings:
+    """Measure the cavity and the wall of (T, 76, 2) landmarks: in pixels and, if their size is known, in mm².
+
+    It is not known in frames whose `magnification` against the first is other than 1.
+    """
     areas = {"cavity_area": cavity_area(landmarks_px), "wall_area": wall_area(landmarks_px)}
     sizes = {f"{name}_px": area for name, area in areas.items()}
     if pixel_mm2 is not None:
-        sizes |= {f"{name}_mm2": area * pixel_mm2 for name, area in areas.items()}
-    means = {f"mean_{name}": area.mean() for name, area in sizes.items()}
+        known = 1.0 if magnification is None else np.where(magnification == 1, 1.0, np.nan)
+        sizes |= {f"{name}_mm2": area * pixel_mm2 * known for name, area in areas.items()}
+    means = {f"mean_{name}": np.nanmean(area) for name, area in sizes.items()}
     return Findings(means, {"frames": _frame_columns(len(landmarks_px), times_s) | sizes})
 
 

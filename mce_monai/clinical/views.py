@@ -1,7 +1,17 @@
-"""The names of the apical views."""
+"""The names of the apical views, and of what else a picture may show."""
 
 VIEW_PATTERN = "[234]CH|A[234]C"
 """A regular expression for a view, as CAMUS or a cardiologist writes it."""
+
+PICTURE_KINDS = ("A2C", "A4C", "mirrored A2C", "mirrored A4C", "upside down", "other", "M-mode", "spectral Doppler")
+"""What a picture can be recognised as. The first four are upright apical views, and the fifth is any of them turned."""
+
+
+def mirror_of(kind: str) -> str:
+    """Give the one of `PICTURE_KINDS` that a picture has once its left and right are swapped."""
+    if kind not in PICTURE_KINDS[:4]:
+        return kind
+    return kind.removeprefix("mirrored ") if kind.startswith("mirrored") else f"mirrored {kind}"
 
 
 def standard_view(view: str) -> str:

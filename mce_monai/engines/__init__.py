@@ -6,5 +6,14 @@ from mce_monai.engines.cases import CaseEvaluator
 from mce_monai.engines.checkpoints import Checkpoints
 from mce_monai.engines.forest import ForestTrainer
 from mce_monai.engines.frames import TrainingFrames
+from mce_monai.engines.view_examples import ViewExamples
 
-__all__ = ["AutocontextTrainer", "BoxTrainer", "CaseEvaluator", "Checkpoints", "ForestTrainer", "TrainingFrames"]
+__all__ = [
+    "AutocontextTrainer",
+    "BoxTrainer",
+    "CaseEvaluator",
+    "Checkpoints",
+    "ForestTrainer",
+    "TrainingFrames",
+    "ViewExamples",
+]

@@ -8,13 +8,20 @@ import torch
 from monai.engines import SupervisedTrainer
 from monai.engines.utils import IterationEvents
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import default_collate
 
 from mce_monai.compiled import chunks, thread_map
 from mce_monai.networks.box import BoxNetwork, Targets, one_thread_per_operation
 from mce_monai.networks.slices import SliceNetwork
+from mce_monai.networks.views import ViewModel
 from mce_monai.ranks import rank_count
 
-Network = BoxNetwork | SliceNetwork
+Network = BoxNetwork | SliceNetwork | ViewModel
+
+
+def collate_views(items: Sequence[Any]) -> Any:
+    """Stack a batch whose items are single views, or lists of them. MONAI's own collation takes only one of the two."""
+    return default_collate([view for item in items for view in (item if isinstance(item, list) else [item])])
 
 
 class BoxTrainer(SupervisedTrainer):

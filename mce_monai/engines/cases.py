@@ -24,8 +24,9 @@ class CaseEvaluator(Evaluator):
     """An evaluator that takes one unit of work at a time: a case, or the two cases of a `pair`.
 
     `state.output` is the list of a unit's cases. Handlers on `MODEL_COMPLETED` see each successful case by itself, and
-    fail it by raising. Handlers on `ITERATION_COMPLETED` see the whole unit, in which a failed case has its datalist
-    entry and an `error`. Under `torchrun` the units are dealt out to the ranks in turn.
+    fail it by raising. Handlers on `ITERATION_COMPLETED` see the whole unit, in which a failed case has its `error`
+    and its datalist entry, preprocessed if it got that far. Under `torchrun` the units are dealt out to the ranks in
+    turn.
 
     Args:
         dataset: the cases, with their preprocessing as its transform.
@@ -62,15 +63,16 @@ class CaseEvaluator(Evaluator):
         for entry in unit:
             first = done[0] if done and "error" not in done[0] else {}
             handed = {key: first[source] for key, source in self.hand_over.items() if source in first}
+            case: Any = {**entry, **handed}
             try:
-                done.append(self._process_case({**entry, **handed}))
+                if self.dataset.transform is not None:
+                    case = apply_transform(self.dataset.transform, case)
+                done.append(self._process_case(case))
             except Exception as error:
-                done.append(_failed(entry, error))
+                done.append(_failed(case, error))
         return done
 
     def _process_case(self, case: Any) -> Case:
-        if self.dataset.transform is not None:
-            case = apply_transform(self.dataset.transform, case)
         if self.inferer is not None and self.network is not None:
             batch = with_meta(as_array(case["image"])[None], case["image"])
             with self.mode(self.network):

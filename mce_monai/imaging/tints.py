@@ -99,8 +99,12 @@ def find_tint(picture: np.ndarray, name: str | None = None) -> Tint:
         return Tint("none")
     colours = colours[lit]
     spread = np.ptp(colours, axis=1)
+    is_vivid = np.mean(spread > 5 * _COLOURED) > 0.06
     if np.mean(spread > _COLOURED) < 0.4:
-        return Tint(MIXED if np.sum(spread > 5 * _COLOURED) > 0.06 * len(colours) else "none")
+        return Tint(MIXED if is_vivid else "none")
+    # Power Doppler has the colours of a tint, but lies on grey tissue.
+    if is_vivid and np.mean((spread < _COLOURED / 2) & (colours.max(axis=1) < 200)) > 0.1:
+        return Tint(MIXED)
     means = _MEANS[channel_sum(colours)]
 
     def misfit(curve: np.ndarray) -> float:

@@ -10,10 +10,14 @@ from monai.config import NdarrayOrTensor
 from monai.inferers import Inferer
 
 from mce_monai.cases import Case
+from mce_monai.clinical.areas import cavity_area
+from mce_monai.clinical.atrium import atrium_frames
 from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.flash import flash_frames
 from mce_monai.errors import InputError
+from mce_monai.imaging.zoom import magnifications
 from mce_monai.networks.myocardium import ModalityModels, MyocardiumModel
+from mce_monai.shape.atrium import ATRIUM_POINTS
 from mce_monai.shape.contours import FitSettings, fit_contours
 from mce_monai.shape.detection import Geometry, checked_box, displayed_boxes
 from mce_monai.shape.modality import CAVITY_SIGNS
@@ -34,7 +38,8 @@ class MyocardiumInferer(Inferer):
 
     The network is a `MyocardiumModel` or a `ModalityModels`. The result is a list with a dictionary for each item,
     which MONAI's `FlattenSubKeysd` can spread into its case: `landmarks`, `fit`, `box`, `pass_agreement`, `maps`,
-    `flash`, `model` and `findings`. Flash frames get contours that are interpolated from their neighbours.
+    `flash`, `magnification`, `model`, `findings` and, if the network finds it, `atrium`. Flash frames get contours that
+    are interpolated from their neighbours.
 
     Args:
         modality: which of a `ModalityModels` to use: `bmode`, `contrast`, or `auto` to decide for each item.
@@ -73,19 +78,23 @@ class MyocardiumInferer(Inferer):
 
     def _segment(self, image: torch.Tensor, network: MyocardiumModel | ModalityModels, box: np.ndarray | None) -> Case:
         frames, geometry = grey_frames_of(image), geometry_of(image)
-        flash = flash_frames(frames)
+        flash, times_s = flash_frames(frames), frame_times_of(image, len(frames))
         model, findings = self._chosen_model(network, frames, flash, geometry)
-        detection = model.detect(frames, geometry, None if box is None else displayed_boxes(box, geometry, len(frames)))
+        zoom = magnifications(frames, flash)
+        given = None if box is None else displayed_boxes(box, geometry, len(frames))
+        detection = model.detect(frames, geometry, given, skipped=flash, pieces=zoom)
         probabilities, crops = model.classify(frames, detection, geometry.aspect, self.tree_depth)
         landmarks, fit = fit_contours(
             model.shape_prior.model,
             crops,
             replace(model.fit_settings, **self.fit_weights),
             aspect=geometry.aspect,
-            times_s=frame_times_of(image, len(frames)),
+            times_s=times_s,
             skipped=flash,
+            pieces=zoom,
+            pass_agreement=detection.agreement,
         )
-        return {
+        found: Case = {
             "landmarks": points_like(landmarks, image),
             "fit": fit,
             "box": points_like(detection.boxes, image),
@@ -93,8 +102,15 @@ class MyocardiumInferer(Inferer):
             "maps": placed_like(probabilities, image, affine_of(image) @ plane_to_world(crops.map_to_picture)),
             "flash": points_like(flash, image),
             "model": network.describe() | {"trained_on": model.trained_on},
+            "magnification": points_like(zoom, image),
             "findings": findings,
         }
+        if model.box_network.gives_atrium:
+            chosen = atrium_frames(cavity_area(landmarks), times_s)
+            outlines = np.full((len(frames), ATRIUM_POINTS, 2), np.nan)
+            outlines[chosen] = model.box_network.find_atria(frames[chosen], detection.boxes[chosen], geometry.aspect)
+            found["atrium"] = points_like(outlines, image)
+        return found
 
     def _chosen_model(
         self, network: MyocardiumModel | ModalityModels, frames: np.ndarray, flash: np.ndarray, geometry: Geometry

@@ -34,6 +34,8 @@ class Clip:
     tint: str = "none"
     """The name of the `Tint` that was taken out of the frames."""
     notes: list[str] = field(default_factory=list)
+    r_waves_s: np.ndarray | None = None
+    """When the ECG had its R waves, from the first frame on."""
     frame_numbers: np.ndarray | None = None
     """What the frames were called, where that can show that some were left out."""
 

@@ -37,6 +37,8 @@ def read_dicom(path: Path, pane: int | None = None, tint: str | None = None) -> 
     region = _tissue_region(header, pane)
     clip = _decode(path, header, region, count, tint)
     clip.times_s = _frame_times(header, count)
+    if clip.times_s is not None and header.get("RWaveTimeVector") is not None:
+        clip.r_waves_s = np.sort(np.atleast_1d(np.array(header.RWaveTimeVector, dtype=float))) / 1000
     if ratio := header.get("PixelAspectRatio"):
         clip.aspect = float(ratio[0]) / float(ratio[1])
 

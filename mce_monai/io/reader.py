@@ -22,6 +22,7 @@ from mce_monai.io.pictures import (
     read_picture,
     read_video,
 )
+from mce_monai.shape.atrium import ATRIUM
 from mce_monai.shape.landmarks import CAVITY, WALL
 
 
@@ -41,7 +42,7 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"the file cannot be decoded ({cause})") from error
 
 
-def read_clip(source: Path | np.ndarray, *, pane: int | None = None, tint: str | None = None) -> Clip:
+def read_clip(source: str | Path | np.ndarray, *, pane: int | None = None, tint: str | None = None) -> Clip:
     """Read 2D echo as 8-bit grey frames.
 
     Args:
@@ -53,6 +54,7 @@ def read_clip(source: Path | np.ndarray, *, pane: int | None = None, tint: str |
     Raises:
         InputError: with the cause, for anything that cannot be read.
     """
+    source = Path(source) if isinstance(source, str) else source
     clip = _read(source, pane, tint, indexed=False) if isinstance(source, Path) else clip_from_array(source, tint)
     clip.frames = np.ascontiguousarray(to_grey_levels(clip.frames))
     if clip.spacing_mm is None and not any(note.startswith("calibration") for note in clip.notes):
@@ -62,10 +64,12 @@ def read_clip(source: Path | np.ndarray, *, pane: int | None = None, tint: str |
     return clip
 
 
-def read_label_map(path: Path, *, cavity: int | str = CAVITY, wall: int | str = WALL) -> Clip:
+def read_label_map(
+    path: Path, *, cavity: int | str = CAVITY, wall: int | str = WALL, atrium: int | None = None
+) -> Clip:
     """Read a label map, with the file's `cavity` and `wall` values as 1 and 2, and all else 0. A 0/255 mask is a wall.
 
-    For Labelme's JSON, `cavity` and `wall` name polygons.
+    The value `atrium`, if it is given, becomes 3. For Labelme's JSON, `cavity` and `wall` name polygons.
     """
     if path.suffix.lower() == ".json":
         with reading(path):
@@ -77,6 +81,8 @@ def read_label_map(path: Path, *, cavity: int | str = CAVITY, wall: int | str = 
     if not (stored == wall).any():
         wall = 255
     clip.frames = np.ascontiguousarray((stored == cavity) * np.uint8(CAVITY) + (stored == wall) * np.uint8(WALL))
+    if atrium is not None:
+        clip.frames[stored == atrium] = ATRIUM
     return clip
 
 

@@ -7,6 +7,7 @@ from mce_monai.networks.myocardium import ModalityModels, MyocardiumModel, Shape
 from mce_monai.networks.slices import SliceNetwork
 from mce_monai.networks.stored import Resizable, StoredModel
 from mce_monai.networks.unets import PlaneUNet, VolumeUNet
+from mce_monai.networks.views import ViewModel
 
 __all__ = [
     "AutocontextModel",
@@ -21,6 +22,7 @@ __all__ = [
     "ShapePrior",
     "SliceNetwork",
     "StoredModel",
+    "ViewModel",
     "VolumeUNet",
     "load_myocardium_model",
 ]

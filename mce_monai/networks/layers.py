@@ -8,7 +8,8 @@ from torch import nn
 from torch.nn import functional
 
 
-def _convolution(inputs: int, outputs: int, *, size: int = 3, stride: int = 1) -> nn.Sequential:
+def convolution(inputs: int, outputs: int, *, size: int = 3, stride: int = 1) -> nn.Sequential:
+    """Give a 2D convolution with its batch normalisation and ReLU."""
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)
     )
@@ -20,12 +21,12 @@ class EncoderDecoder(nn.Module):
     def __init__(self, channels: int, widths: Sequence[int]) -> None:
         super().__init__()
         self.entries = nn.ModuleList(
-            _convolution(a, b, size=3 if level else 5, stride=2)
+            convolution(a, b, size=3 if level else 5, stride=2)
             for level, (a, b) in enumerate(pairwise([channels, *widths]))
         )
-        self.encoders = nn.ModuleList(_convolution(width, width) for width in widths)
+        self.encoders = nn.ModuleList(convolution(width, width) for width in widths)
         self.reducers = nn.ModuleList(nn.Conv2d(b, a, 1, bias=False) for a, b in pairwise(widths))
-        self.decoders = nn.ModuleList(_convolution(width, width) for width in widths[:-1])
+        self.decoders = nn.ModuleList(convolution(width, width) for width in widths[:-1])
 
     def levels(self, pictures: torch.Tensor) -> list[torch.Tensor]:
         """Give the decoded features of (B, C, H, W) pictures, finest first."""

@@ -133,13 +133,23 @@ class MyocardiumModel(StoredModel):
         self.forest = RandomForest(features, classes=3 if settings["cavity_class"] else 2)
 
     def upgraded(self, settings: dict[str, Any], version: int) -> dict[str, Any]:
-        return {"second_pass" if name == "second_look" else name: value for name, value in settings.items()}
+        renamed = {"second_pass" if name == "second_look" else name: value for name, value in settings.items()}
+        if renamed["fit"].get("temporal") == "neighbours":  # the default of version 1, which the clip's model replaces
+            renamed["fit"] = renamed["fit"] | {"temporal": "clip"}
+        return renamed
 
-    def detect(self, frames: np.ndarray, geometry: Geometry, given_boxes: np.ndarray | None = None) -> Detection:
+    def detect(
+        self,
+        frames: np.ndarray,
+        geometry: Geometry,
+        given_boxes: np.ndarray | None = None,
+        skipped: np.ndarray | None = None,
+        pieces: np.ndarray | None = None,
+    ) -> Detection:
         """Run the box network on (T, H, W) 8-bit frames. With (T, 5) `given_boxes`, it runs only if its maps count."""
         if given_boxes is not None and not self.uses_context:
             return Detection(given_boxes, np.zeros((len(frames), 0, 1, 1)), np.eye(3), np.ones(len(frames)))
-        return self.box_network.detect(frames, geometry, self.settings["second_pass"], given_boxes)
+        return self.box_network.detect(frames, geometry, self.settings["second_pass"], given_boxes, skipped, pieces)
 
     def classify(
         self, frames: np.ndarray, detection: Detection, aspect: float, tree_depth: int | None = None
@@ -176,9 +186,13 @@ class MyocardiumModel(StoredModel):
 
     def start_from(self, other: "MyocardiumModel") -> None:
         """Take the box network of another model, to train it further or to grow another forest behind it."""
-        if any(other.settings[key] != self.settings[key] for key in ("box_network", "box_options")):
+        kinds = [
+            (model.settings["box_network"], {**model.settings["box_options"], "companion": None, "atrium": None})
+            for model in (self, other)
+        ]
+        if kinds[0] != kinds[1]:
             raise InputError(f"{other.file_name}: its box network is of another kind or size")
-        self.box_network.load_state_dict(other.box_network.state_dict())
+        self.box_network.start_from(other.box_network)
         same_data = self.trained_on.items() <= other.trained_on.items()
         self.trained_on = other.trained_on if same_data else self.trained_on | {"started_from": other.trained_on}
 

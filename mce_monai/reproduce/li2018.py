@@ -21,6 +21,11 @@ PERTURBATIONS = {name: round((level + 1) / 3, 3) for level, name in enumerate("A
 LEARNING_RATES = (0.005, 0.0015, 0.015)
 
 _PAPER = ("li2018", "variants/reduced_2d")
+_PLAIN_VIEWS = {
+    "companion_prob": 0,
+    "bend_prob": 0,
+    "other_heart_prob": 0,
+}  # they need longer than these trainings last
 _MANUAL, _MAP, _FIT = "variants/boxes_manual", "variants/score_map", "variants/score_fit"
 # Each grid begins with the paper's value, where it has one that applies here.
 _ALPHAS = (3000, 1000, 300, 10000)
@@ -77,7 +82,9 @@ class Li2018:
 
     def ours(self, patients: int) -> Done:
         cases = first_patients(self.everyone, patients)
-        return self.train(f"Ours-{patients}", (), cases, box_steps=self.curve[patients], **self.size.forest)
+        return self.train(
+            f"Ours-{patients}", (), cases, box_steps=self.curve[patients], **_PLAIN_VIEWS, **self.size.forest
+        )
 
     def forest(self, name: str, *overlays: str, cases: Sequence[Case] | None = None, **keys: Any) -> Done:
         """The paper's forest behind the shared box network."""
@@ -204,7 +211,9 @@ class Li2018:
         """One point of the learning curve. The U-Net gets all the processor time that our training took."""
 
         def unet(name: str, cases: Sequence[Case], cpu_s: float, rate: float) -> Done:
-            return self.train(name, ["variants/unet_2d_train"], cases, box_cpu_s=cpu_s, learning_rate=rate)
+            return self.train(
+                name, ["variants/unet_2d_train"], cases, box_cpu_s=cpu_s, learning_rate=rate, **_PLAIN_VIEWS
+            )
 
         def trial(rate: float, fold: int) -> list[Row]:
             model = unet(name := f"tuning/UNet-{rate}", self.folds[fold]["train"], self.size.trial_cpu_s[0], rate)

@@ -83,6 +83,11 @@ def close_view(box: np.ndarray, size: int, *, aspect: float = 1.0) -> np.ndarray
     return square @ affine(shift=np.array([0, 0.05]) - (size - 1) / (2 * size), scale=1 / size)
 
 
+def atrium_view(box: np.ndarray, size: int, *, aspect: float = 1.0) -> np.ndarray:
+    """Return matrices like those of `close_view`, for a view that has the left atrium in its middle."""
+    return close_view(box, size, aspect=aspect) @ affine(shift=(0.08 * size, 0.55 * size), scale=0.85)
+
+
 def perturb_box(box: np.ndarray, spread: float, random: np.random.RandomState) -> np.ndarray:
     """Return (..., 5) boxes with normal errors added, in proportion to `spread`.
 

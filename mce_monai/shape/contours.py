@@ -1,21 +1,27 @@
 """From probability maps to each frame's contour in the picture, with the signs of how well it fits."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from mce_monai.compiled import thread_map
 from mce_monai.errors import InputError
 from mce_monai.imaging.warp import move_points
 from mce_monai.shape.boxes import box_from_map, box_in_crop
+from mce_monai.shape.clip_model import LEAST_TRUST, bridged, misfits, smooth_clip
 from mce_monai.shape.crops import crop_to_picture, warp_channels
 from mce_monai.shape.fit import POSE_COUNT, ShapeFitter
 from mce_monai.shape.landmarks import MIRRORED
 from mce_monai.shape.model import ShapeModel
-from mce_monai.shape.quality import border_uncertainty, jumps
-from mce_monai.shape.sequence import Temporal, bridged, fit_sequence, link_strengths
+from mce_monai.shape.quality import border_uncertainty, quality_score, relative_uncertainty
+from mce_monai.shape.sequence import fit_sequence
+
+Temporal = Literal["clip", "paper"]
 
 _CROP_SIZE, _CROP_MARGIN = (96, 128), 0.2
+_USUAL_TEMPORAL_WEIGHT = 300.0
+_UNTRUSTED_QUALITY, _TRUSTED_QUALITY = 0.55, 0.85
 
 
 @dataclass(frozen=True)
@@ -27,13 +33,13 @@ class FitSettings:
     limit: float = 3.0
     """The bound on each mode, in standard deviations (s)."""
     temporal_weight: float = 300.0
-    """The weight of the temporal term (beta); 0 fits each frame by itself."""
-    temporal: Temporal = "neighbours"
-    """Which frames that term compares; see `fit_sequence`."""
+    """How firmly frames are tied together, which under `paper` is beta; 0 fits each frame by itself."""
+    temporal: Temporal = "clip"
+    """`clip` for the model of `smooth_clip`, or `paper` for equation 4."""
 
     def __post_init__(self) -> None:
-        if self.temporal not in ("neighbours", "paper"):
-            raise InputError("temporal must be neighbours or paper")
+        if self.temporal not in ("clip", "paper"):
+            raise InputError("temporal must be clip or paper")
         if not all(
             isinstance(weight, int | float) and weight >= 0 for weight in (self.alpha, self.limit, self.temporal_weight)
         ):
@@ -49,7 +55,7 @@ class FitQuality:
     prior_distance: np.ndarray
     """(T,) distance from the mean shape, in standard deviations."""
     jump: np.ndarray
-    """(T,) distance from the mean of the neighbouring frames' contours, in cavity lengths."""
+    """(T,) distance of the frame's own fit from the clip's model, in cavity lengths."""
     uncertainty_px: np.ndarray
     """(T, 76) expected error of each landmark, in pixel widths."""
     traced: np.ndarray
@@ -93,6 +99,8 @@ def fit_contours(
     aspect: float = 1.0,
     times_s: np.ndarray | None = None,
     skipped: np.ndarray | None = None,
+    pieces: np.ndarray | None = None,
+    pass_agreement: np.ndarray | float = 1.0,
 ) -> tuple[np.ndarray, FitQuality]:
     """Fit the shape model to every frame.
 
@@ -103,21 +111,19 @@ def fit_contours(
         aspect: the height of the picture's pixels over their width.
         times_s: when each frame was taken, if that is known.
         skipped: marks frames, such as those of a flash, that pull on no neighbour and get interpolated contours.
+        pieces: as for `smooth_clip`.
+        pass_agreement: how well the box network's two passes agree in each frame, which adds to its trust.
 
     Returns:
         (T, 76, 2) landmarks in the picture's pixels, and their quality.
     """
     count, square_pixels = len(crops.class_maps), np.array([1, aspect])
     skipped = np.zeros(count, bool) if skipped is None else skipped
-    links = link_strengths(count, times_s, skipped)
-    fits = fit_sequence(
-        ShapeFitter(model, crops.box_to_map, alpha=settings.alpha, limit=settings.limit),
-        crops.class_maps,
-        crops.map_to_picture,
-        temporal_weight=settings.temporal_weight,
-        links=links,
-        temporal=settings.temporal,
-    )
+    fitter = ShapeFitter(model, crops.box_to_map, alpha=settings.alpha, limit=settings.limit)
+    if settings.temporal == "paper" and settings.temporal_weight > 0:
+        fits = fit_sequence(fitter, crops.class_maps, settings.temporal_weight, skipped)
+    else:
+        fits = thread_map(fitter.fit, crops.class_maps)
     landmarks = move_points(np.stack([fit.landmarks for fit in fits]), crops.map_to_picture)
     errors = np.stack([border_uncertainty(maps, f.landmarks) for maps, f in zip(crops.class_maps, fits, strict=True)])
     uncertainty = np.linalg.norm(errors @ crops.map_to_picture[:, :2, :2].swapaxes(1, 2) * square_pixels, axis=2)
@@ -125,9 +131,18 @@ def fit_contours(
         landmarks, uncertainty = landmarks[:, MIRRORED], uncertainty[:, MIRRORED]
     agreement = np.array([fit.agreement for fit in fits])
     prior_distance = np.array([np.linalg.norm(fit.parameters[:-POSE_COUNT]) for fit in fits])
-    if skipped.any():
-        landmarks, uncertainty, agreement, prior_distance = (
-            bridged(values, skipped) for values in (landmarks, uncertainty, agreement, prior_distance)
-        )
-    jump = jumps(landmarks * square_pixels, links)
-    return landmarks, FitQuality(agreement, prior_distance, jump, uncertainty, traced=np.zeros(count, bool))
+    own = landmarks * square_pixels
+    quality = quality_score(
+        misfit=1 - agreement,
+        pass_disagreement=1 - np.asarray(pass_agreement),
+        prior_distance=prior_distance,
+        uncertainty=relative_uncertainty(own, uncertainty),
+    )
+    stiffness = settings.temporal_weight / _USUAL_TEMPORAL_WEIGHT if settings.temporal == "clip" else 0
+    trust = np.interp(quality, [_UNTRUSTED_QUALITY, _TRUSTED_QUALITY], [0, 1]) ** 2
+    # Without the clip's model, or in a clip that is poor throughout, no frame is replaced by its neighbours.
+    is_replaced = skipped | ((trust == 0) & (stiffness > 0) & (np.percentile(trust, 75) > 0) & (count > 4))
+    smooth = smooth_clip(own, np.maximum(trust, LEAST_TRUST) * ~is_replaced, times_s, pieces, stiffness)
+    signs = (bridged(values, skipped) for values in (agreement, prior_distance, misfits(own, smooth), uncertainty))
+    agreement, prior_distance, jump, uncertainty = signs
+    return smooth / square_pixels, FitQuality(agreement, prior_distance, jump, uncertainty, np.zeros(count, bool))

@@ -17,7 +17,7 @@ from mce_monai.shape.model import ShapeModel
 POSE_COUNT = 5  # shift in x and y, log scale in x and y, turn in radians
 _PAPER_BOX_AREA = 242 * 208
 _POSE_LIMITS = np.array([0.25, 0.25, 0.35, 0.35, 0.4])  # shifts as shares of the box
-_LAST_STEP = 0.1
+_FIRST_STEP, _LAST_STEP = 2.0, 0.1  # a step of 1 moves the landmarks by about a hundredth of the box
 _MAX_SWEEPS = 200
 
 
@@ -63,19 +63,14 @@ class ShapeFitter:
         start: np.ndarray | None = None,
         anchor: np.ndarray | None = None,
         temporal_weight: float = 0.0,
-        anchor_is_posed: bool = True,
-        first_step: float = 2.0,
     ) -> Fit:
         """Fit the model to one map by equation 3 or, with an `anchor`, by equation 4.
 
         Args:
             probabilities: (2, H, W) maps of the cavity and the wall, or (1, H, W) of the wall alone.
             start: the `Fit.parameters` to search from; by default the mean shape in the box.
-            anchor: (76, 2) landmarks in the map's pixels that the temporal term pulls towards.
+            anchor: the `Fit.unposed` that the temporal term pulls towards.
             temporal_weight: beta in equation 4.
-            anchor_is_posed: whether `anchor` is compared with `Fit.landmarks`, or else with `Fit.unposed`.
-            first_step: the search's first and largest step. A step of 1 moves the landmarks by about a hundredth of the
-                box.
 
         Returns:
             The fit, whose outline does not cross itself.
@@ -97,10 +92,8 @@ class ShapeFitter:
                 self.prior_weight,
                 anchor,
                 anchor_weight,
-                anchor_is_posed,
                 bounds,
                 self.steps,
-                first_step,
                 parameters,
             )
             if not crosses_itself(landmarks):
@@ -189,7 +182,6 @@ def _energy(
     prior_weight: float,
     anchor: np.ndarray,
     anchor_weight: float,
-    anchor_is_posed: bool,
     parameters: np.ndarray,
     posed: np.ndarray,
 ) -> float:
@@ -203,7 +195,6 @@ def _energy(
         prior_weight: the cost of one standard deviation of one shape coefficient.
         anchor: the (76, 2) landmarks that the temporal term pulls towards, in the map's pixels.
         anchor_weight: the cost of a squared pixel between a landmark and its anchor; 0 leaves the temporal term out.
-        anchor_is_posed: whether the anchor is compared with the landmarks after their pose, or before it.
         parameters: the (K + 5,) shape coefficients and pose.
         posed: receives the (76, 2) landmarks after the pose, in the map's pixels.
     """
@@ -217,8 +208,7 @@ def _energy(
         posed[index, 1] = sin * x + cos * y + centre[1] + parameters[count + 1]
         if anchor_weight > 0:
             for axis in range(2):
-                place = posed[index, axis] if anchor_is_posed else unposed[index, axis] + centre[axis]
-                drift += (place - anchor[index, axis]) ** 2
+                drift += (unposed[index, axis] + centre[axis] - anchor[index, axis]) ** 2
     for mode in range(count):
         prior += abs(parameters[mode])
     return _data_term(tables, taps, posed) + prior_weight * prior + anchor_weight * drift + 10 * _crossing(posed)
@@ -234,10 +224,8 @@ def _search(
     prior_weight: float,
     anchor: np.ndarray,
     anchor_weight: float,
-    anchor_is_posed: bool,
     bounds: np.ndarray,
     steps: np.ndarray,
-    first_step: float,
     parameters: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Minimise `_energy`: try each parameter up and down, pose first, and halve its step if neither is better.
@@ -251,10 +239,8 @@ def _search(
         prior_weight: the weight of the shape prior, as in `_energy`.
         anchor: the (76, 2) landmarks that the temporal term pulls towards, in the map's pixels.
         anchor_weight: the weight of the temporal term, as in `_energy`.
-        anchor_is_posed: whether the anchor is compared with the landmarks after their pose, or before it.
         bounds: the (K + 5,) largest magnitude of each parameter.
         steps: the (K + 5,) change in each parameter that a step of size 1 makes.
-        first_step: the size of the first step, which no later one exceeds.
         parameters: the (K + 5,) start, which is overwritten with the result.
 
     Returns:
@@ -264,9 +250,9 @@ def _search(
     shape, trial, posed = mean.copy(), np.empty_like(mean), np.empty_like(mean)
     for mode in range(len(modes)):
         shape += parameters[mode] * modes[mode]
-    terms = (centre, prior_weight, anchor, anchor_weight, anchor_is_posed, parameters, posed)
+    terms = (centre, prior_weight, anchor, anchor_weight, parameters, posed)
     best = _energy(tables, taps, shape, *terms)
-    sizes, directions = np.full(len(parameters), first_step), np.ones(len(parameters))
+    sizes, directions = np.full(len(parameters), _FIRST_STEP), np.ones(len(parameters))
     for _ in range(_MAX_SWEEPS):
         if sizes.max() < _LAST_STEP:
             break
@@ -283,7 +269,7 @@ def _search(
                             trial[point, axis] = shape[point, axis] + change * modes[index, point, axis]
                 energy = _energy(tables, taps, trial if index < len(modes) else shape, *terms)
                 if energy < best - 1e-2:
-                    best, directions[index], sizes[index] = energy, direction, min(1.5 * size, first_step)
+                    best, directions[index], sizes[index] = energy, direction, min(1.5 * size, _FIRST_STEP)
                     if index < len(modes):
                         shape, trial = trial, shape
                     break

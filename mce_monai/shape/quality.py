@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mce_monai.imaging.polygons import outline_normals
+from mce_monai.imaging.polygons import outline_normals, signed_area
 from mce_monai.imaging.warp import remap
 from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM, LANDMARK_COUNT, cavity_length
 
@@ -10,8 +10,8 @@ _REACH = 0.07  # of the cavity's length, on each side of a border
 _PLACES = (np.arange(12) - 5.5) / 6
 
 # A least-squares fit of wall Dice on CAMUS patients held out of training. They have no clips, so `jump` is a choice.
-_BEST = 1.09
-QUALITY_WEIGHTS = {"misfit": 1.1, "pass_disagreement": 0.4, "prior_distance": 0.006, "uncertainty": 4.0, "jump": 4.0}
+_BEST = 1.11
+QUALITY_WEIGHTS = {"misfit": 1.1, "pass_disagreement": 0.4, "prior_distance": 0.006, "uncertainty": 4.0, "jump": 2.0}
 
 
 def border_uncertainty(probabilities: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
@@ -39,17 +39,9 @@ def border_uncertainty(probabilities: np.ndarray, landmarks: np.ndarray) -> np.n
     return vectors
 
 
-def jumps(landmarks: np.ndarray, links: np.ndarray) -> np.ndarray:
-    """Return how far each of (T, 76, 2) outlines lies from the mean of its two neighbours, in cavity lengths.
-
-    Each of the (T,) distances is weighted by the weaker of the frame's two `links`, the (T - 1,) values of
-    `link_strengths`. The first and the last frame get 0.
-    """
-    distances = np.zeros(len(landmarks))
-    if len(landmarks) > 2:
-        away = np.linalg.norm(np.diff(landmarks, 2, axis=0) / 2, axis=2).mean(axis=1)
-        distances[1:-1] = away / cavity_length(landmarks[1:-1]) * np.minimum(links[:-1], links[1:])
-    return distances
+def relative_uncertainty(landmarks: np.ndarray, uncertainty: np.ndarray) -> np.ndarray:
+    """Give the (T,) sign `uncertainty` for (T, 76, 2) landmarks and their (T, 76) errors. A thin wall suffers more."""
+    return uncertainty.mean(axis=1) * cavity_length(landmarks) / np.abs(signed_area(landmarks))
 
 
 def quality_score(**signs: np.ndarray) -> np.ndarray:
@@ -58,7 +50,7 @@ def quality_score(**signs: np.ndarray) -> np.ndarray:
     Args:
         **signs: a (T,) array for any of the names in `QUALITY_WEIGHTS`. `misfit` is 1 less `Fit.agreement`.
             `pass_disagreement` is 1 less the agreement of the network's two passes, on the whole sector and then on a
-            close view. `prior_distance` is how far the shape lies from the model's mean. `uncertainty` is the mean
-            length of `border_uncertainty`, times the cavity's length over the wall's area. `jump` comes from `jumps`.
+            close view. `prior_distance` is how far the shape lies from the model's mean. `uncertainty` comes from
+            `relative_uncertainty`. `jump` is how far the frame's own fit lies from the clip's model, in cavity lengths.
     """
     return np.clip(_BEST - sum(QUALITY_WEIGHTS[name] * values for name, values in signs.items()), 0, 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mce_monai.imaging.sector import outline_bounds
 from mce_monai.imaging.warp import affine, view_matrix
-from mce_monai.shape.boxes import box_from_landmarks, close_view
+from mce_monai.shape.boxes import atrium_view, box_from_landmarks, close_view
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class ViewRanges:
     shift: float
     mirror_prob: float
     close_prob: float
+    atrium_prob: float = 0.0
 
     def draw(
         self, landmarks: np.ndarray, sector: np.ndarray, aspect: float, random: np.random.RandomState
@@ -39,7 +40,8 @@ class ViewRanges:
         log_zoom = random.uniform(*np.log(self.zoom))
         zoom = np.exp(log_zoom + random.uniform(-0.5, 0.5) * self.stretch * np.array([1, -1]))
         if self.close_prob > 0 and random.rand() < self.close_prob:
-            usual = close_view(box_from_landmarks(landmarks, aspect=aspect), size[0], aspect=aspect)
+            view = atrium_view if self.atrium_prob > 0 and random.rand() < self.atrium_prob else close_view
+            usual = view(box_from_landmarks(landmarks, aspect=aspect), size[0], aspect=aspect)
             pivot, spread = (size - 1) / 2, 0.5
         else:
             usual = view_matrix(outline_bounds(sector), size, aspect)

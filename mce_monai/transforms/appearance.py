@@ -13,8 +13,11 @@ from monai.transforms import RandomizableTransform
 
 from mce_monai.imaging.scanner import add_screen_text, vary_scanner, without_ventricle
 from mce_monai.simulate.contrast import nominal_spacing, random_contrast_frame
+from mce_monai.simulate.other_hearts import with_black_cavity, with_calipers, with_dropout, with_effusion
 from mce_monai.tensors import as_array, aspect_of, grey_frames_of, image_like, landmarks_of, points_on, with_meta
 from mce_monai.transforms.base import Data, RandomForm, with_same_draws
+
+_CHANGES = {with_black_cavity: 0.45, with_effusion: 0.25, with_dropout: 0.18, with_calipers: 0.12}
 
 
 class RandScanner(RandomizableTransform):
@@ -53,6 +56,49 @@ class RandScannerd(RandomForm):
         text_prob: float = 0.2,
     ) -> None:
         super().__init__(RandScanner(prob, text_prob), keys, new_keys, allow_missing_keys)
+
+
+class RandOtherHeart(RandomizableTransform):
+    """Adds to a B-mode picture what other hearts and scanners show. Its `landmarks` still hold.
+
+    Args:
+        prob: how often the picture is changed. It then gets one or two of a black cavity, a pericardial effusion,
+            calipers and a shadow.
+    """
+
+    def __init__(self, prob: float = 0.35) -> None:
+        super().__init__(prob)
+
+    def __call__(self, image: NdarrayOrTensor, landmarks: NdarrayOrTensor) -> MetaTensor:
+        self.randomize(None)
+        if not self._do_transform:
+            return with_meta(as_array(image), image)
+        chosen = self.R.choice(len(_CHANGES), self.R.randint(1, 3), replace=False, p=list(_CHANGES.values()))
+        changes, frames = [list(_CHANGES)[index] for index in sorted(chosen)], []
+        for frame, points in with_same_draws(
+            zip(grey_frames_of(image), points_on(landmarks, image), strict=True), self.R
+        ):
+            for change in changes:
+                frame = change(frame, points, self.R)
+            frames.append(frame)
+        return image_like(np.stack(frames)[:, None], image)
+
+
+class RandOtherHeartd(RandomForm):
+    """The dictionary form of `RandOtherHeart`."""
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        new_keys: KeysCollection | None = None,
+        allow_missing_keys: bool = False,
+        *,
+        prob: float = 0.35,
+        landmarks_key: Hashable = "landmarks",
+    ) -> None:
+        super().__init__(
+            RandOtherHeart(prob), keys, new_keys, allow_missing_keys, required={"landmarks": landmarks_key}
+        )
 
 
 class RandNoVentricle(RandomizableTransform):

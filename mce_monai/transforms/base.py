@@ -108,4 +108,6 @@ class RandomJointForm(RandomForm, InvertibleForm):
     """The dictionary form of a random resampling that takes the entries under all its keys in one call."""
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
-        return {**data, **dict(zip(self.new_keys, self.transform(*(data[key] for key in self.keys)), strict=True))}
+        pairs = list(self.key_iterator(dict(data), self.new_keys))
+        results = self.transform(*(data[key] for key, _ in pairs), **self.arguments(data))
+        return {**data, **{new_key: result for (_, new_key), result in zip(pairs, results, strict=True)}}

@@ -11,8 +11,14 @@ from monai.transforms import Transform
 from mce_monai.errors import InputError
 from mce_monai.networks.myocardium import ShapePrior
 from mce_monai.shape.boxes import box_matrix
-from mce_monai.shape.contours import FitQuality, FitSettings, crops_round_ventricle, fit_contours, upright_crops
-from mce_monai.shape.sequence import Temporal
+from mce_monai.shape.contours import (
+    FitQuality,
+    FitSettings,
+    Temporal,
+    crops_round_ventricle,
+    fit_contours,
+    upright_crops,
+)
 from mce_monai.tensors import (
     affine_of,
     as_array,
@@ -40,8 +46,8 @@ class FitShape(Transform):
         prior: the shape model.
         alpha: the weight of the shape prior, on the paper's scale.
         limit: the bound on each mode, in standard deviations (s).
-        temporal_weight: the weight of the temporal term (the paper's beta); 0 fits each frame by itself.
-        temporal: `neighbours` or `paper`; see `fit_sequence`.
+        temporal_weight: how firmly frames are tied together; 0 fits each by itself.
+        temporal: `clip` for a model of the whole clip, or `paper` for equation 4, whose beta is that weight.
     """
 
     def __init__(
@@ -50,7 +56,7 @@ class FitShape(Transform):
         alpha: float = 1000.0,
         limit: float = 3.0,
         temporal_weight: float = 300.0,
-        temporal: Temporal = "neighbours",
+        temporal: Temporal = "clip",
     ) -> None:
         self.prior, self.settings = prior, FitSettings(alpha, limit, temporal_weight, temporal)
 
@@ -96,7 +102,7 @@ class FitShaped(DictionaryForm):
         alpha: float = 1000.0,
         limit: float = 3.0,
         temporal_weight: float = 300.0,
-        temporal: Temporal = "neighbours",
+        temporal: Temporal = "clip",
         skipped_key: Hashable | None = "skipped",
         box_key: Hashable | None = "box",
         fit_key: Hashable = "fit",

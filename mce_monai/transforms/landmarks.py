@@ -17,6 +17,7 @@ from monai.transforms import Transform
 from mce_monai.compiled import thread_map
 from mce_monai.errors import InputError
 from mce_monai.imaging.warp import move_points
+from mce_monai.shape.atrium import ATRIUM, atrium_outline
 from mce_monai.shape.boxes import box_from_landmarks
 from mce_monai.shape.landmarks import label_from_landmarks, landmarks_from_label
 from mce_monai.tensors import (
@@ -60,6 +61,31 @@ class LabelToLandmarksd(DictionaryForm):
         image_key: Hashable | None = "image",
     ) -> None:
         super().__init__(LabelToLandmarks(), keys, new_keys, allow_missing_keys, optional={"image": image_key})
+
+
+class LabelToAtrium(Transform):
+    """Gives the (T, 40, 2) outline of the value 3 in each frame of a label map; NaN in a frame that has none.
+
+    With a call's `image`, the map is first placed on that.
+    """
+
+    def __call__(self, label: NdarrayOrTensor, image: NdarrayOrTensor | None = None) -> MetaTensor:
+        placed = label if image is None else PlaceLabel()(label, image)
+        return points_like(np.stack([atrium_outline(frame[0] == ATRIUM) for frame in frames_of(placed, 1)]), placed)
+
+
+class LabelToAtriumd(DictionaryForm):
+    """The dictionary form of `LabelToAtrium`."""
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        new_keys: KeysCollection | None = None,
+        allow_missing_keys: bool = False,
+        *,
+        image_key: Hashable | None = "image",
+    ) -> None:
+        super().__init__(LabelToAtrium(), keys, new_keys, allow_missing_keys, optional={"image": image_key})
 
 
 class LandmarksToLabel(Transform):

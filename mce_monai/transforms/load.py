@@ -62,7 +62,10 @@ class LoadUltrasound(Transform):
             clip.notes = [note for note in clip.notes if not note.startswith("calibration")]
         if rate := self.frame_rate or frame_rate:
             numbers = np.arange(len(clip.frames)) if clip.frame_numbers is None else clip.frame_numbers
-            clip.times_s = (numbers - numbers[0]) / rate
+            clip.times_s, clip.r_waves_s = (
+                (numbers - numbers[0]) / rate,
+                None,
+            )  # the file's R waves are on its own clock
         image = tensor_from_clip(clip, "" if is_array else str(source))
         image.meta["flips"] = self.flips
         return image
@@ -96,13 +99,16 @@ class LoadLabelMap(Transform):
 
     Args:
         cavity, wall: their values in the file, or the names of their polygons.
+        atrium: the left atrium's value in a label map. If it is given, the atrium becomes 3.
     """
 
-    def __init__(self, cavity: int | str = CAVITY, wall: int | str = WALL) -> None:
-        self.cavity, self.wall = cavity, wall
+    def __init__(self, cavity: int | str = CAVITY, wall: int | str = WALL, atrium: int | None = None) -> None:
+        self.cavity, self.wall, self.atrium = cavity, wall, atrium
 
     def __call__(self, path: PathLike) -> MetaTensor:
-        return tensor_from_clip(read_label_map(Path(path), cavity=self.cavity, wall=self.wall), str(path))
+        return tensor_from_clip(
+            read_label_map(Path(path), cavity=self.cavity, wall=self.wall, atrium=self.atrium), str(path)
+        )
 
 
 class LoadLabelMapd(DictionaryForm):
@@ -116,5 +122,6 @@ class LoadLabelMapd(DictionaryForm):
         *,
         cavity: int | str = CAVITY,
         wall: int | str = WALL,
+        atrium: int | None = None,
     ) -> None:
-        super().__init__(LoadLabelMap(cavity, wall), keys, new_keys, allow_missing_keys)
+        super().__init__(LoadLabelMap(cavity, wall, atrium), keys, new_keys, allow_missing_keys)

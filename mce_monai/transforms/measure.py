@@ -7,22 +7,32 @@ from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import Transform
 
 from mce_monai.clinical.areas import cavity_area
-from mce_monai.clinical.assessment import assess_contours
+from mce_monai.clinical.assessment import assess_contours, lost_frames
 from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.function import measure_function
 from mce_monai.clinical.given_frames import Frames, given_beats
 from mce_monai.clinical.pairs import measure_biplane
 from mce_monai.clinical.sizes import measure_areas
 from mce_monai.errors import InputError
-from mce_monai.imaging.tints import MIXED
 from mce_monai.shape.contours import FitQuality
-from mce_monai.tensors import as_array, frame_times_of, landmarks_of, meta_of, spacing_mm_of, to_square_pixels
+from mce_monai.tensors import (
+    as_array,
+    frame_times_of,
+    landmarks_of,
+    r_waves_of,
+    spacing_mm_of,
+    to_square_pixels,
+)
 from mce_monai.transforms.base import FindingsForm
 
 
 def _pixel_width_mm(landmarks: NdarrayOrTensor) -> float | None:
     spacing = spacing_mm_of(landmarks)
     return None if spacing is None else float(spacing[0])
+
+
+def _optional(values: NdarrayOrTensor | None) -> np.ndarray | None:
+    return None if values is None else as_array(values)
 
 
 class AssessFit(Transform):
@@ -41,7 +51,7 @@ class AssessFit(Transform):
     def __call__(
         self, landmarks: NdarrayOrTensor, fit: FitQuality, pass_agreement: NdarrayOrTensor | float = 1.0
     ) -> Findings:
-        findings = assess_contours(
+        return assess_contours(
             landmarks_of(landmarks) @ to_square_pixels(landmarks),
             fit,
             pass_agreement=as_array(pass_agreement),
@@ -49,9 +59,6 @@ class AssessFit(Transform):
             review_below=self.review_below,
             fail_below=self.fail_below,
         )
-        if meta_of(landmarks).get("tint") == MIXED:
-            findings.reasons.append("the picture has colours that belong to no grey map, as colour Doppler has")
-        return findings
 
 
 class AssessFitd(FindingsForm):
@@ -81,25 +88,33 @@ class AssessFitd(FindingsForm):
 class MeasureAreas(Transform):
     """Measures each frame's cavity and wall: in pixels, and in square millimetres if the pixel size is known."""
 
-    def __call__(self, landmarks: NdarrayOrTensor) -> Findings:
+    def __call__(self, landmarks: NdarrayOrTensor, magnification: NdarrayOrTensor | None = None) -> Findings:
         points, width_mm = landmarks_of(landmarks), _pixel_width_mm(landmarks)
         pixel_mm2 = None if width_mm is None else width_mm**2 * np.linalg.det(to_square_pixels(landmarks))
-        return measure_areas(points, pixel_mm2, frame_times_of(landmarks, len(points)))
+        return measure_areas(points, pixel_mm2, frame_times_of(landmarks, len(points)), _optional(magnification))
 
 
 class MeasureAreasd(FindingsForm):
     """The dictionary form of `MeasureAreas`."""
 
     def __init__(
-        self, keys: KeysCollection, new_keys: KeysCollection = "findings", allow_missing_keys: bool = False
+        self,
+        keys: KeysCollection,
+        new_keys: KeysCollection = "findings",
+        allow_missing_keys: bool = False,
+        *,
+        magnification_key: Hashable | None = "magnification",
     ) -> None:
-        super().__init__(MeasureAreas(), keys, new_keys, allow_missing_keys)
+        super().__init__(
+            MeasureAreas(), keys, new_keys, allow_missing_keys, optional={"magnification": magnification_key}
+        )
 
 
 class MeasureFunction(Transform):
-    """Measures the beats, single-plane volumes and EF by discs, wall thickness and contour-length strain.
+    """Measures the beats, heart rate, single-plane volumes and EF by discs, mass, thickness and contour strain.
 
-    Beats whose ED or ES is a frame that the call marks as `skipped` are left out.
+    Beats whose ED or ES is a frame that the call marks as `skipped` are left out. With each frame's
+    `magnification` only beats at one scale count, and with the landmarks' `fit` the EF and volumes get 95% intervals.
 
     Args:
         ed_frames, es_frames: the beats' frames, from 0 and in pairs, in place of those found in the area curve. With ES
@@ -111,7 +126,13 @@ class MeasureFunction(Transform):
             raise InputError("give as many es_frames as ed_frames")
         self.ed_frames, self.es_frames = ed_frames, es_frames
 
-    def __call__(self, landmarks: NdarrayOrTensor, skipped: NdarrayOrTensor | None = None) -> Findings:
+    def __call__(
+        self,
+        landmarks: NdarrayOrTensor,
+        skipped: NdarrayOrTensor | None = None,
+        magnification: NdarrayOrTensor | None = None,
+        fit: FitQuality | None = None,
+    ) -> Findings:
         width_mm = _pixel_width_mm(landmarks)
         points = landmarks_of(landmarks) @ to_square_pixels(landmarks) * (width_mm or 1.0)
         times_s = frame_times_of(landmarks, len(points))
@@ -119,7 +140,11 @@ class MeasureFunction(Transform):
             points,
             in_mm=width_mm is not None,
             times_s=times_s,
-            unusable=None if skipped is None else as_array(skipped),
+            unusable=_optional(skipped),
+            r_waves_s=r_waves_of(landmarks),
+            magnification=_optional(magnification),
+            uncertainty=None if fit is None else fit.uncertainty_px * (width_mm or 1.0),
+            lost=None if fit is None else lost_frames(points / (width_mm or 1.0), fit),
             given=given_beats(self.ed_frames, self.es_frames, cavity_area(points), times_s),
         )
 
@@ -136,9 +161,15 @@ class MeasureFunctiond(FindingsForm):
         ed_frames: Frames = None,
         es_frames: Frames = None,
         skipped_key: Hashable | None = "skipped",
+        magnification_key: Hashable | None = "magnification",
+        fit_key: Hashable | None = "fit",
     ) -> None:
         super().__init__(
-            MeasureFunction(ed_frames, es_frames), keys, new_keys, allow_missing_keys, optional={"skipped": skipped_key}
+            MeasureFunction(ed_frames, es_frames),
+            keys,
+            new_keys,
+            allow_missing_keys,
+            optional={"skipped": skipped_key, "magnification": magnification_key, "fit": fit_key},
         )
 
 

@@ -11,6 +11,8 @@ from monai.transforms import RandomizableTransform, Transform
 from monai.utils import TraceKeys
 
 from mce_monai.errors import InputError
+from mce_monai.imaging.bend import bent_picture, bent_points, random_bends
+from mce_monai.imaging.polygons import polygon_mask
 from mce_monai.imaging.warp import move_points
 from mce_monai.shape.boxes import box_from_landmarks, perturb_box
 from mce_monai.shape.landmarks import LANDMARK_COUNT, MIRRORED, label_from_landmarks
@@ -19,6 +21,7 @@ from mce_monai.tensors import (
     as_array,
     aspect_of,
     grey_frames_of,
+    image_like,
     landmarks_of,
     points_like,
     points_on,
@@ -36,14 +39,16 @@ from mce_monai.transforms.warp import InvertibleWarp
 
 def _moved(landmarks: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Landmarks run from the picture's left, so a mirror image needs them in another order."""
-    return move_points(landmarks, matrix)[:, MIRRORED if np.linalg.det(matrix) < 0 else slice(None)]
+    is_reversed = np.linalg.det(matrix) < 0 and landmarks.shape[1] == LANDMARK_COUNT
+    return move_points(landmarks, matrix)[:, MIRRORED if is_reversed else slice(None)]
 
 
 class RandView(RandomizableTransform, InvertibleWarp):
     """Shows the sector as a box network sees it, but moved at random, and moves the landmarks along.
 
-    A call takes a picture or clip and its landmarks, and gives both back. The view stands for another heart, seen in
-    square pixels, so its affine is the identity and it is not calibrated. `inverse` takes either result back.
+    A call takes a picture or clip, its landmarks and any further (T, N, 2) outlines, and gives all back. The view
+    stands for another heart, seen in square pixels, so its affine is the identity and it is not calibrated. `inverse`
+    takes either result back.
 
     Args:
         size: the width and height of a view that just holds the sector.
@@ -54,6 +59,7 @@ class RandView(RandomizableTransform, InvertibleWarp):
         shift: the largest move, as a share of the view.
         mirror_prob: how often left and right are swapped.
         close_prob: how often the view is the close one round the ventricle, moved by half as much.
+        atrium_prob: how often such a close view is that of the atrium instead.
     """
 
     def __init__(
@@ -66,20 +72,27 @@ class RandView(RandomizableTransform, InvertibleWarp):
         shift: float = 0.08,
         mirror_prob: float = 0.0,
         close_prob: float = 0.0,
+        atrium_prob: float = 0.0,
     ) -> None:
         super().__init__()
-        self.ranges = ViewRanges(size, window_size or size, rotate_deg, zoom, stretch, shift, mirror_prob, close_prob)
+        self.ranges = ViewRanges(
+            size, window_size or size, rotate_deg, zoom, stretch, shift, mirror_prob, close_prob, atrium_prob
+        )
 
-    def __call__(self, image: NdarrayOrTensor, landmarks: NdarrayOrTensor) -> tuple[MetaTensor, MetaTensor]:
+    def __call__(
+        self, image: NdarrayOrTensor, landmarks: NdarrayOrTensor, *outlines: NdarrayOrTensor
+    ) -> tuple[MetaTensor, ...]:
         points = landmarks_of(points_on(landmarks, image))
         to_image = self.ranges.draw(points[0], sector_of(image), aspect_of(image), self.R)
         view = self.warp(image, to_image[None], self.ranges.window_size)
         view.affine, view.meta["calibrated"] = torch.eye(4), False
         view.meta.pop("sector_outline", None)
-        return view, with_meta(_moved(points, np.linalg.inv(to_image)), view)
+        to_view = np.linalg.inv(to_image)
+        further = (with_meta(move_points(points_on(outline, image), to_view), view) for outline in outlines)
+        return view, with_meta(_moved(points, to_view), view), *further
 
     def inverse(self, data: MetaTensor) -> MetaTensor:
-        if data.shape[1:] != (LANDMARK_COUNT, 2):
+        if data.ndim != 3 or data.shape[2] != 2:
             return super().inverse(data)
         undo = self.get_most_recent_transform(data)[TraceKeys.EXTRA_INFO]
         points = points_like(_moved(as_array(data), as_array(undo["to_image"])[0]), data)
@@ -88,7 +101,7 @@ class RandView(RandomizableTransform, InvertibleWarp):
 
 
 class RandViewd(RandomJointForm):
-    """The dictionary form of `RandView`. Its two `keys` are the picture's and the landmarks'."""
+    """The dictionary form of `RandView`. Its `keys` are the picture's, the landmarks' and those of any outlines."""
 
     def __init__(
         self,
@@ -104,9 +117,96 @@ class RandViewd(RandomJointForm):
         shift: float = 0.08,
         mirror_prob: float = 0.0,
         close_prob: float = 0.0,
+        atrium_prob: float = 0.0,
     ) -> None:
-        transform = RandView(size, window_size, rotate_deg, zoom, stretch, shift, mirror_prob, close_prob)
+        transform = RandView(size, window_size, rotate_deg, zoom, stretch, shift, mirror_prob, close_prob, atrium_prob)
         super().__init__(transform, keys, new_keys, allow_missing_keys)
+
+
+class RandBend(RandomizableTransform):
+    """Deforms a view smoothly, so that a network cannot learn its few hundred hearts by heart.
+
+    A call takes a picture or clip, its landmarks and any further (T, N, 2) outlines, and gives all back.
+
+    Args:
+        prob: how often the view is deformed.
+        spread: the largest standard deviation of the movement, as a share of the view's width.
+    """
+
+    def __init__(self, prob: float = 0.8, spread: float = 0.027) -> None:
+        super().__init__(prob)
+        self.spread = spread
+
+    def __call__(self, image: NdarrayOrTensor, *outlines: NdarrayOrTensor) -> tuple[MetaTensor, ...]:
+        self.randomize(None)
+        if not self._do_transform:
+            return tuple(with_meta(as_array(item), item) for item in (image, *outlines))
+        frames = grey_frames_of(image)
+        bends = random_bends(frames.shape, self.R.uniform(0.3, 1) * self.spread * frames.shape[2], self.R)
+        view = image_like(np.stack([*map(bent_picture, frames, bends)])[:, None], image)
+        return view, *(
+            points_like(np.stack([*map(bent_points, points_on(own, image), bends)]), view) for own in outlines
+        )
+
+
+class RandBendd(RandomJointForm):
+    """The dictionary form of `RandBend`. Its `keys` are the picture's, the landmarks' and those of any outlines."""
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        new_keys: KeysCollection | None = None,
+        allow_missing_keys: bool = False,
+        *,
+        prob: float = 0.8,
+        spread: float = 0.027,
+    ) -> None:
+        super().__init__(RandBend(prob, spread), keys, new_keys, allow_missing_keys)
+
+
+class RandCompanion(RandomizableTransform):
+    """Makes a picture and another frame of its heart into the two-frame clip that `BoxTargets` takes.
+
+    A call takes the picture, its (1, 76, 2) landmarks and perhaps the `companion` with its `companion_landmarks`. It
+    gives a picture or clip, and landmarks for each of its frames.
+
+    Args:
+        prob: how often a companion is used.
+    """
+
+    def __init__(self, prob: float = 0.65) -> None:
+        super().__init__(prob)
+
+    def __call__(
+        self,
+        image: MetaTensor,
+        landmarks: MetaTensor,
+        companion: NdarrayOrTensor | None = None,
+        companion_landmarks: NdarrayOrTensor | None = None,
+    ) -> tuple[MetaTensor, MetaTensor]:
+        self.randomize(None)
+        if not self._do_transform or companion is None:
+            return image, landmarks
+        frames = np.concatenate([grey_frames_of(image), grey_frames_of(companion)])
+        points = np.concatenate([as_array(landmarks), as_array(companion_landmarks)])
+        return with_meta(frames.T[None], image), with_meta(points, landmarks)
+
+
+class RandCompaniond(RandomJointForm):
+    """The dictionary form of `RandCompanion`. Its two `keys` are the picture's and the landmarks'."""
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        new_keys: KeysCollection | None = None,
+        allow_missing_keys: bool = False,
+        *,
+        prob: float = 0.65,
+        companion_key: Hashable | None = "companion",
+        companion_landmarks_key: Hashable | None = "companion_landmarks",
+    ) -> None:
+        optional = {"companion": companion_key, "companion_landmarks": companion_landmarks_key}
+        super().__init__(RandCompanion(prob), keys, new_keys, allow_missing_keys, optional=optional)
 
 
 class RandPerturbBox(RandomizableTransform):
@@ -139,16 +239,28 @@ class RandPerturbBoxd(RandomForm):
 
 
 class BoxTargets(Transform):
-    """Gives a box network's (1, H, W) input and its targets, as plain tensors, from one picture and its landmarks.
+    """Gives a box network's (C, H, W) input and its targets, as plain tensors, from one picture and its landmarks.
 
-    The targets are the `landmarks`, the `box`, the `label` map, and whether a ventricle is `present` at all.
+    The targets are the `landmarks`, the `box`, the `label` map, and whether a ventricle is `present` at all. With the
+    outline of the `atrium`, there are also its mask and whether it `has_atrium`. With `companion`, the target
+    `pairs_with_next` says whether the batch's next view will be the other end of this one's beat.
+
+    Args:
+        companion: give a second channel: the second frame of a two-frame clip, or a lone picture once more.
     """
 
+    def __init__(self, companion: bool = False) -> None:
+        self.companion = companion
+
     def __call__(
-        self, image: NdarrayOrTensor, landmarks: NdarrayOrTensor, present: bool = True
+        self,
+        image: NdarrayOrTensor,
+        landmarks: NdarrayOrTensor,
+        present: bool = True,
+        atrium: NdarrayOrTensor | None = None,
     ) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         view, points = grey_frames_of(image), landmarks_of(landmarks)
-        if len(view) > 1:
+        if len(view) > 1 + self.companion:
             raise InputError(f"a box network is trained on single pictures, not on the shape {tuple(image.shape)}")
         targets = {
             "landmarks": points[0].astype(np.float32),
@@ -156,19 +268,43 @@ class BoxTargets(Transform):
             "label": label_from_landmarks(points[0], view.shape[1:])[None] * np.uint8(present),
             "present": np.array(present),
         }
+        if self.companion:
+            targets["pairs_with_next"] = np.array(False)
+        if atrium is not None:
+            outline = as_array(atrium)[0]
+            targets["atrium"] = polygon_mask(outline, view.shape[1:])[None] & present
+            targets["has_atrium"] = np.array(np.isfinite(outline).all())
         device = image.device if isinstance(image, torch.Tensor) else None
-        return torch.tensor(view, device=device), {name: torch.tensor(v, device=device) for name, v in targets.items()}
+        channels = torch.tensor(view[[0, -1]] if self.companion else view, device=device)
+        return channels, {name: torch.tensor(value, device=device) for name, value in targets.items()}
 
 
 class BoxTargetsd(DictionaryForm):
     """The dictionary form of `BoxTargets`. Its two `keys` are the picture's and the landmarks'.
 
-    It gives only `image` and `label`, which is all that a batch needs.
+    It gives only `image` and `label`, which is all that a batch needs. For a two-frame clip it gives a list of two such
+    items, with each frame as the other's companion, which `engines.box.collate_views` puts side by side.
     """
 
-    def __init__(self, keys: KeysCollection, *, present_key: Hashable | None = "present") -> None:
-        super().__init__(BoxTargets(), keys, None, False, optional={"present": present_key})
+    def __init__(
+        self,
+        keys: KeysCollection,
+        *,
+        companion: bool = False,
+        present_key: Hashable | None = "present",
+        atrium_key: Hashable | None = "atrium",
+    ) -> None:
+        super().__init__(
+            BoxTargets(companion), keys, None, False, optional={"present": present_key, "atrium": atrium_key}
+        )
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
-        view, targets = self.transform(*(data[key] for key in self.keys), **self.arguments(data))
-        return {"image": view, "label": targets}
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data | list[Data]:
+        (image, landmarks), arguments = (data[key] for key in self.keys), self.arguments(data)
+        view, targets = self.transform(image, landmarks, **arguments)
+        if len(landmarks) == 1:
+            return {"image": view, "label": targets}
+        if "atrium" in arguments:  # only the first frame's was carried along
+            arguments["atrium"] = np.full_like(as_array(arguments["atrium"]), np.nan)
+        other, its_targets = self.transform(image.flip(-1), as_array(landmarks)[::-1], **arguments)
+        targets["pairs_with_next"].fill_(True)
+        return [{"image": view, "label": targets}, {"image": other, "label": its_targets}]

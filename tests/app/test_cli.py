@@ -67,7 +67,7 @@ def test_a_bad_file_costs_one_line_and_the_others_still_run(tmp_path, cli, capsy
     assert cli("segment", folder, "-o", tmp_path / "out") == 1
     assert len([line for line in capsys.readouterr().err.splitlines() if "a cut.dcm: " in line]) == 1
     statuses = [row["status"] for row in read_csv(tmp_path / "out" / "summary.csv")]
-    assert [status == "ok" for status in statuses] == [False] * 4 + [True]
+    assert [status == "ok" for status in statuses] == [False] * 3 + [True] * 2
     assert read_json(tmp_path / "out" / "blank" / "result.json")["reasons"] == [
         "the picture shows no ultrasound sector"
     ]

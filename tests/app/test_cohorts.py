@@ -32,7 +32,7 @@ SMALL = {"box_options": {"size": 32, "widths": [4, 4, 4]}, "crop_size": [24, 32]
 def cohort(tmp_path):
     for number, frame in enumerate(read_clip(CINE).frames[:9]):
         (folder := tmp_path / "in" / f"site {number % 2}").mkdir(parents=True, exist_ok=True)
-        Image.fromarray(frame if number != 4 else frame[::-1]).save(folder / f"scan{number}.png")
+        Image.fromarray(frame if number != 4 else frame[:112]).save(folder / f"scan{number}.png")
     (folder / "scan9.png").write_text("broken")
     return tmp_path / "in"
 

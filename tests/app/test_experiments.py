@@ -68,7 +68,7 @@ def test_runs_of_several_folders_are_gathered_once(evaluations, tmp_path, cli):
         read_csv(tmp_path / "comparison.csv"),
         runs_in(evaluations / "a b") + runs_in(evaluations / "other"),
     )
-    assert [row["alpha"] for row in rows] == ["1000"] * 4 + ["300"]
+    assert [float(row["alpha"]) for row in rows] == [1000] * 4 + [300]
     for copy, original in zip(runs_in(tmp_path), originals, strict=True):
         assert (copy.data.metrics, copy.data.params) == (original.data.metrics, original.data.params)
         assert (copy.info.status, len(copy.inputs.dataset_inputs)) == ("FINISHED", 1)

@@ -100,7 +100,8 @@ def test_a_project_that_was_moved_keeps_its_names_but_another_file_in_its_place_
 def test_no_file_of_an_earlier_success_passes_as_current(tmp_path, cli):
     arguments, folder = ("segment", picture(tmp_path / "scan.png"), "-o", tmp_path), tmp_path / "scan"
     assert (cli(*arguments), cli(*arguments, "--es-frames", 9), cli(*arguments, "--es-frames", 8)) == (0, 1, 1)
-    assert sorted(path.name for path in folder.iterdir()) == ["result.json", "superseded"]
+    assert sorted(path.name for path in folder.iterdir()) == ["overlay.png", "result.json", "superseded"]
+    assert read_json(folder / "result.json")["files"] == ["overlay.png"]  # the failure's own picture
     assert (folder / "superseded" / "scan_seg.nii.gz").is_file()
     assert cli(*arguments, "--no-report") == 0
     assert {path.name for path in folder.iterdir()} == {"result.json", *read_json(folder / "result.json")["files"]}

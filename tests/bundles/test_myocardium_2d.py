@@ -1,9 +1,12 @@
+import shutil
+
 import nibabel as nib
 import numpy as np
 import pytest
 import torch
 from monai.bundle import ConfigWorkflow
 from phantoms import (
+    CINE,
     ROOT,
     bmode,
     camus_like,
@@ -20,7 +23,7 @@ from phantoms import (
 
 from mce_monai.app.workflow import run_config
 from mce_monai.errors import InputError
-from mce_monai.networks import MyocardiumModel
+from mce_monai.networks import MyocardiumModel, ViewModel
 from mce_monai.transforms import LabelToLandmarks, LandmarksToBox, LoadLabelMap
 
 TRAIN, EVALUATE, INFERENCE = (config("myocardium_2d", name) for name in ("train", "evaluate", "inference"))
@@ -121,6 +124,7 @@ def test_a_seed_gives_the_same_model_on_any_number_of_threads(data, tmp_path, th
     [
         ("li2018", {"box_options": {"width": 0.02}, "crop_size": [52, 60], "shape_features": 8}),
         ("contrast", {"box_options": TINY["box_options"]}),
+        ("camus", {"box_options": TINY["box_options"]}),
     ],
 )
 def test_each_overlay_trains_a_model_that_runs(data, tmp_path, overlay, keys):
@@ -144,6 +148,17 @@ def test_each_overlay_trains_a_model_that_runs(data, tmp_path, overlay, keys):
             box=box,
         )
         assert dice(load_nifti(next(tmp_path.glob("*/*_seg.nii.gz"))) == 2, label.numpy()[0] == 2) > 0.85
+
+
+def test_the_view_overlay_trains_a_network_on_tracings_and_further_clips(data, tmp_path):
+    (clips := tmp_path / "clips").mkdir()
+    for name in ("one_a4c", "one_plax", "two_psax"):
+        shutil.copy(CINE, clips / f"{name}.dcm")
+    keys = {"box_steps": 2, "batch_size": 4, "workers": 0, "track": False, "clips_dir": clips, "left_out": ["two"]}
+    run_config([TRAIN, ROOT / "configs" / "views.json"], dataset_dir=data, output_dir=tmp_path / "out", **keys)
+    model = ViewModel.load(tmp_path / "out" / "model.pt")
+    assert model.trained_on["clips"] == 2
+    assert model.probabilities(np.zeros((1, *[model.settings["size"]] * 2), np.uint8)).sum() == pytest.approx(1)
 
 
 def test_every_unusable_annotation_is_named_before_training_starts(tmp_path, capsys):

@@ -87,6 +87,8 @@ def test_every_overlay_is_tested():
         "simulated_3d",
         "li2018",
         "contrast",
+        "camus",
+        "views",
         "multi_process",
         "acdc_network",
     }

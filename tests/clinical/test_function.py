@@ -1,12 +1,17 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from mce_monai.clinical.agreement import agreement
 from mce_monai.clinical.areas import jitter
+from mce_monai.clinical.atrium import measure_atrium
 from mce_monai.clinical.beats import Beat
-from mce_monai.clinical.discs import biplane, disc_volume, discs_of
+from mce_monai.clinical.biplane import biplane
+from mce_monai.clinical.coverage import assess_coverage
+from mce_monai.clinical.discs import disc_volume, discs_of
 from mce_monai.clinical.function import measure_function, wall_thickness
-from mce_monai.imaging.warp import affine, move_points
+from mce_monai.clinical.strain import segment_strain
+from mce_monai.imaging.warp import affine, move_points, remap
 from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM
 from mce_monai.simulate.parts import contraction
 
@@ -18,9 +23,9 @@ def half_ellipse(radius, length, wall=10):
     return landmarks
 
 
-def beating(phases, length=80):
+def beating(phases, length=80, shrinking=0.2):
     """An EF of 1 - 0.8^3 = 48.8%, and a strain of -20%."""
-    return np.stack([half_ellipse(25, length) * (1 - 0.2 * contraction(phase)) for phase in phases])
+    return np.stack([half_ellipse(25, length) * (1 - shrinking * contraction(phase)) for phase in phases])
 
 
 @pytest.mark.parametrize("angle", [0, 25, 200])
@@ -75,11 +80,132 @@ def test_a_still_or_triggered_clip_has_no_ef():
 
 @pytest.mark.parametrize("in_mm", [True, False])
 def test_biplane_flags_foreshortening_and_needs_millimetres_for_volumes(in_mm):
-    views = [measure_function(beating(np.arange(90) / 40, length), in_mm=in_mm).details["discs"] for length in (80, 65)]
+    views = [measure_function(beating(np.arange(90) / 40, length), in_mm=in_mm).details for length in (80, 65)]
     findings = biplane(*views)
     assert findings.measures["biplane_ef_percent"] == pytest.approx(48.8, abs=0.5)
     assert ("biplane_edv_ml" in findings.measures) == in_mm
     assert any("foreshortened" in reason for reason in findings.reasons) == in_mm
+
+
+@pytest.mark.parametrize("per_beat", [14, 30, 60])
+@pytest.mark.parametrize("end", [0.93, 1.0])
+def test_a_loop_from_r_wave_to_r_wave_is_a_whole_beat(per_beat, end):
+    phases = np.arange(round(end * per_beat)) / per_beat
+    findings = measure_function(beating(phases), in_mm=True, times_s=0.8 * phases)
+    assert not findings.reasons and findings.measures["ef_percent"] == pytest.approx(48.8, abs=1)
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0.12, 0.8), (0.15, 0.55), (0.0, 0.42), (0.45, 0.88)])
+def test_a_clip_without_a_true_ed_or_a_seen_es_asks_for_review_although_it_wobbles(start, stop):
+    phases = np.arange(start, stop, 0.02)
+    wobble = 1 + 0.003 * np.random.default_rng(1).standard_normal((len(phases), 1, 1))
+    assert "no whole beat" in measure_function(beating(phases) * wobble, in_mm=True, times_s=phases).reasons[0]
+
+
+def test_r_waves_mark_ed_and_give_the_rate_of_a_single_beat_unless_the_cavity_contradicts_them():
+    phases = np.arange(0, 0.6, 0.02)
+    options = {"landmarks": beating(phases), "in_mm": True, "times_s": 0.8 * phases}
+    marked = measure_function(**options, r_waves_s=np.array([0.0, 0.8]))
+    assert not marked.reasons and marked.measures["heart_rate_bpm"] == pytest.approx(75)
+    assert measure_function(**options).reasons and measure_function(**options, r_waves_s=np.array([0.25])).reasons
+
+
+@pytest.mark.parametrize(("count", "is_enough"), [(9, True), (6, False)])
+def test_an_irregular_rhythm_is_named_and_all_its_beats_count(count, is_enough):
+    starts = np.cumsum([0, 0.6, 0.95, 0.55, 1.1, 0.7, 0.5, 0.9, 0.75, 1.0])[: count + 1]
+    times = np.arange(0, starts[-1], 0.02)
+    findings = measure_function(
+        beating(np.interp(times, starts, np.arange(count + 1)) + 0.1),
+        in_mm=True,
+        times_s=times,
+        unusable=None if is_enough else (times > 0.6) & (times < 0.65),
+    )
+    assert findings.measures["rhythm"] == "irregular" and "irregular" in " ".join(findings.notes)
+    assert findings.measures["beats"] == (8 if is_enough else 4) and bool(findings.reasons) != is_enough
+    assert findings.measures["heart_rate_bpm"] == pytest.approx(77, abs=4)
+
+
+def test_a_flash_that_hides_a_beat_is_no_ectopic_beat():
+    phases = 0.7 + np.arange(280) / 40
+    landmarks, flash = beating(phases), (phases > 3.15) & (phases < 3.65)
+    landmarks[flash] = landmarks[flash][0]
+    measures = measure_function(landmarks, in_mm=True, times_s=phases, unusable=flash).measures
+    assert (measures["rhythm"], round(measures["heart_rate_bpm"])) == ("regular", 60)
+
+
+def test_a_weak_heart_gets_its_ef_and_a_still_one_a_reason():
+    weak, still = (measure_function(beating(0.7 + np.arange(90) / 30, shrinking=s), in_mm=True) for s in (0.056, 0.005))
+    assert weak.measures["ef_percent"] == pytest.approx(16, abs=0.5) and not weak.reasons
+    assert still.reasons == ["no EF: the cavity hardly changes"]
+
+
+@pytest.mark.parametrize("change", [20, 70])
+def test_after_a_change_of_depth_there_are_no_millimetres(change):
+    zoom = np.where(np.arange(140) < change, 1, 1.15)
+    findings = measure_function(
+        beating(0.7 + np.arange(140) / 40) * zoom[:, None, None], in_mm=True, magnification=zoom
+    )
+    assert findings.measures["ef_percent"] == pytest.approx(48.8, abs=0.5) and f"frame {change}" in findings.reasons[0]
+    assert findings.measures.get("edv_ml") == (pytest.approx(104.7, rel=0.01) if change == 70 else None)
+    np.testing.assert_array_equal(np.isnan(findings.tables["frames"]["volume_ml"]), zoom > 1)
+
+
+def test_an_interval_widens_with_the_contours_uncertainty_and_with_the_beats_spread():
+    def width(uncertainty, unevenness):
+        phases = 0.7 + np.arange(160) / 40
+        landmarks = np.stack([beating([p], shrinking=0.2 + unevenness * (int(p) % 2))[0] for p in phases])
+        measures = measure_function(landmarks, in_mm=True, uncertainty=np.full((160, 76), uncertainty)).measures
+        assert measures["edv_low_ml"] < measures["edv_ml"] < measures["edv_high_ml"]
+        return measures["ef_high_percent"] - measures["ef_low_percent"]
+
+    assert width(1, 0) < min(width(3, 0), width(1, 0.06)) - 1
+
+
+def test_the_mass_is_that_of_the_shell_round_the_cavity():
+    shell = 2 / 3 * np.pi * (35 * 35 * 90 - 25 * 25 * 80) / 1000
+    assert measure_function(beating([0, 0.35]), in_mm=True).measures["mass_g"] == pytest.approx(
+        1.05 * shell, rel=0.07
+    )  # the outline tapers to the hinges
+
+
+def test_one_clip_twice_and_two_of_one_view_are_no_biplane_pair():
+    one, other = (measure_function(beating(np.arange(90) / 40, length), in_mm=True).details for length in (80, 78))
+    assert biplane(one, one).reasons == ["the two clips are the same one"]
+    assert "both clips" in biplane(one | {"detected_view": "A4C"}, other | {"detected_view": "A4C"}).reasons[0]
+    assert not biplane(one | {"detected_view": "A4C"}, other | {"detected_view": "A2C"}).reasons
+
+
+def screen(left=-100, right=100, bottom=100):
+    return np.array([[left, -120], [right, -120], [right, bottom], [left, bottom]])
+
+
+def test_the_atrium_is_an_ellipsoid_unless_the_picture_cuts_it():
+    angles, outlines = np.linspace(0, 2 * np.pi, 40, endpoint=False), np.full((4, 40, 2), np.nan)
+    outlines[2] = np.c_[20 * np.cos(angles), 28 + 28 * np.sin(angles)]
+    whole, cut = (measure_atrium(outlines, beating([0] * 4), [3], screen(bottom=depth)) for depth in (100, 40))
+    assert whole.measures["atrium_volume_ml"] == pytest.approx(4 / 3 * np.pi * 20 * 20 * 28 / 1000, rel=0.02)
+    assert not cut.measures and "not whole" in cut.notes[0]
+
+
+@pytest.mark.parametrize(("fan", "share"), [(screen(), 0), (screen(bottom=3), 22), (screen(-22, 22), 40)])
+def test_the_unseen_share_of_the_border_is_measured(fan, share):
+    findings = assess_coverage(beating([0, 0.3]), fan)
+    assert findings.measures["unseen_border_percent"] == pytest.approx(share, abs=8) and bool(findings.reasons) == (
+        share > 0
+    )
+
+
+def test_strain_follows_the_tissue_where_the_contour_alone_would_make_all_segments_alike():
+    """A ring's texture slides round it, so that the left base is squeezed and the right one stretched."""
+    texture = ndimage.gaussian_filter(np.random.default_rng(0).random((200, 200)), 1.2)
+    y, x = np.mgrid[-100:100, -100:100]
+    radius, angle = np.hypot(x, y), np.arctan2(-y, -x)
+    slides = np.linspace(0, 0.12, 12)
+    turned = [angle + slide * np.sin(angle) for slide in slides]
+    frames = np.stack([remap(texture, 100 - radius * np.cos(a), 100 - radius * np.sin(a)) for a in turned])
+    strain, likeness = segment_strain(frames * 255, np.stack([half_ellipse(70, 70, 16) + 100] * 12))
+    np.testing.assert_allclose(strain, -12 * np.cos((np.arange(6) + 0.5) * np.pi / 6), atol=3)
+    assert likeness.min() > 0.9
 
 
 def test_jitter_is_zero_for_a_line_and_one_for_a_zigzag():

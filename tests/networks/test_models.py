@@ -5,6 +5,7 @@ from phantoms import ROOT
 
 from mce_monai.errors import InputError
 from mce_monai.networks import AutocontextModel, CaffeNet, MyocardiumModel
+from mce_monai.networks.stored import unpacked
 
 SHIPPED = ROOT / "bundles" / "myocardium_2d" / "models" / "bmode.pt"
 IMAGES = torch.from_numpy(np.random.default_rng(0).integers(0, 120, (1, 3, 96, 128)).astype(np.uint8))
@@ -32,11 +33,12 @@ def test_an_empty_forest_refuses_to_predict():
         (lambda state: state.update({"forest.votes": state["forest.votes"][:5]}), "wrong shape"),
         (lambda state: state.update({"shape_prior.modes": torch.zeros(3, 5, 2)}), "shape prior is damaged"),
         (lambda state: state.pop("forest.thresholds"), "damaged"),
-        (lambda state: state["_extra_state"].update(format_version=3), "newer"),
+        (lambda state: state.update(_extra_state=unpacked(state["_extra_state"]) | {"format_version": 3}), "newer"),
     ],
 )
 def test_a_damaged_model_is_refused_when_it_is_loaded(tmp_path, damage, cause):
     state = torch.load(SHIPPED, weights_only=True)
+    del state["element_count"]  # a file of version 1 has none, so only the parts' own checks guard it
     damage(state)
     torch.save(state, tmp_path / "model.pt")
     with pytest.raises(InputError, match=cause):
@@ -65,5 +67,5 @@ def test_caffenet_has_the_papers_layers_and_averages_55_crops():
 
 def test_shipped_weights_are_small_enough_to_keep_in_git():
     sizes = [path.stat().st_size for path in ROOT.glob("bundles/*/models/*.pt")]
-    assert len(sizes) == 4
+    assert len(sizes) == 5
     assert max(sizes) < 15e6

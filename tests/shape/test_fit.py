@@ -5,14 +5,13 @@ import pytest
 from phantoms import shape_model
 from scipy import ndimage
 
-from mce_monai.clinical.areas import cavity_area, jitter
 from mce_monai.imaging.polygons import crosses_itself
 from mce_monai.imaging.warp import affine, move_points
 from mce_monai.shape.boxes import box_in_crop
 from mce_monai.shape.fit import ShapeFitter, _data_term, _running_sums
 from mce_monai.shape.landmarks import CAVITY, WALL, label_from_landmarks
 from mce_monai.shape.quality import border_uncertainty
-from mce_monai.shape.sequence import fit_sequence, link_strengths
+from mce_monai.shape.sequence import fit_sequence
 
 TO_CROP = box_in_crop((96, 128), 0.15)
 MODEL = shape_model()
@@ -67,37 +66,12 @@ def test_an_empty_map_agrees_with_nothing():
     assert ShapeFitter(MODEL, TO_CROP, alpha=100, limit=3).fit(np.zeros((2, 128, 96), np.float32)).agreement < 0.01
 
 
-def noisy_beat():
-    scales = 0.95 + 0.1 * np.cos(np.linspace(0, 2 * np.pi, 30)) + np.random.default_rng(0).normal(0, 0.012, 30)
-    return np.stack([maps_of(move_points(MODEL.mean * scale, TO_CROP)) for scale in scales]), np.tile(
-        np.eye(3), (30, 1, 1)
-    )
-
-
-def fitted(*arguments, **options):
-    return np.stack([fit.landmarks for fit in fit_sequence(*arguments, **options)])
-
-
-def test_the_temporal_term_takes_out_jitter_and_keeps_the_swing(threads):
-    fitter, links = ShapeFitter(MODEL, TO_CROP, alpha=100, limit=3), np.ones(29)
-    free, tied = (cavity_area(fitted(fitter, *noisy_beat(), temporal_weight=w, links=links)) for w in (0, 600))
-    assert jitter(tied) < 0.5 * jitter(free)
-    assert np.ptp(tied) > 0.88 * np.ptp(free)
-    threads(1)
-    np.testing.assert_array_equal(cavity_area(fitted(fitter, *noisy_beat(), temporal_weight=600, links=links)), tied)
-
-
-def test_the_papers_temporal_term_holds_the_shape_but_not_the_pose():
-    maps = np.stack([maps_of(posed(0)), maps_of(posed(1) + 3)])
-    fitter, places = ShapeFitter(MODEL, TO_CROP, alpha=100, limit=3), np.tile(np.eye(3), (2, 1, 1))
-    first, second = fitted(fitter, maps, places, temporal_weight=1e7, links=np.ones(1), temporal="paper")
-    assert np.linalg.lstsq(np.c_[first, np.ones(76)], second)[1].sum() < 1e-6
-    assert np.abs(second - first).max() > 2
-
-
-def test_distant_and_skipped_frames_are_tied_loosely_or_not_at_all():
-    links = link_strengths(5, np.array([0, 0.02, 1.02, 1.04, 1.06]), np.array([0, 0, 0, 0, 1], bool))
-    np.testing.assert_allclose(links, [1, 0, 1, 0], atol=1e-3)
+def test_the_papers_temporal_term_holds_the_shape_but_not_the_pose_and_lets_go_at_a_skipped_frame():
+    maps, fitter = np.stack([maps_of(posed(0)), maps_of(posed(1) + 3)]), ShapeFitter(MODEL, TO_CROP, alpha=100, limit=3)
+    for skipped, is_held in (([False, False], True), ([True, False], False)):
+        first, second = (fit.landmarks for fit in fit_sequence(fitter, maps, 1e7, np.array(skipped)))
+        assert (np.linalg.lstsq(np.c_[first, np.ones(76)], second)[1].sum() < 1e-6) == is_held
+        assert np.abs(second - first).max() > 2
 
 
 def test_a_crossing_is_found_as_by_testing_every_pair_of_edges():

@@ -129,7 +129,7 @@ def test_the_fit_takes_other_networks_outputs_and_refuses_a_batch(model, kind):
 
 
 @pytest.mark.parametrize("prob", [0, 1])
-@pytest.mark.parametrize("kind", [t.RandScannerd, t.RandContrastd, t.RandNoVentricled])
+@pytest.mark.parametrize("kind", [t.RandScannerd, t.RandContrastd, t.RandNoVentricled, t.RandOtherHeartd])
 def test_a_random_look_keeps_all_frames_and_gives_all_frames_and_keys_one_draw(kind, prob):
     clip = MetaTensor(np.stack([PICTURE.T] * 5, axis=-1)[None], AFFINE)
     case = {"image": clip, "twin": clip.clone(), "landmarks": np.stack([ventricle()] * 5)}
@@ -188,3 +188,22 @@ def test_a_mistyped_key_is_refused():
             {"landmarks": ventricle()[None], "flash": [False]}
         )
     assert "'flsah'" in one_line(caught.value)
+
+
+def test_a_bend_takes_each_frames_landmarks_along():
+    points = np.stack([ventricle(0, 0), ventricle(0, 0.5)])
+    pictures = [bmode(own, 0)[1] for own in points]
+    clip = t.LoadUltrasound()(np.stack(pictures) * np.uint8(100))
+    view, moved = t.RandBend(prob=1, spread=0.04).set_random_state(1)(clip, points)
+    assert np.abs(moved.numpy() - points).mean() > 1.5
+    drawn = t.LandmarksToLabel()(moved, view).numpy()
+    assert dice(drawn == 2, view.numpy() > 150) > 0.96
+
+
+def test_a_frame_and_its_companion_both_join_the_batch():
+    points = np.stack([ventricle(0, 0), ventricle(0, 0.5)])
+    clip = t.LoadUltrasound()(np.stack([bmode(own, 0)[0] for own in points]))
+    first, second = t.BoxTargetsd(["image", "landmarks"], companion=True)({"image": clip, "landmarks": points})
+    assert torch.equal(first["image"], second["image"].flip(0))
+    assert [bool(item["label"]["pairs_with_next"]) for item in (first, second)] == [True, False]
+    np.testing.assert_allclose(second["label"]["landmarks"], points[1], atol=1e-4)

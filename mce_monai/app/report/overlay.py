@@ -1,6 +1,6 @@
 """Contours drawn on the sector. Nothing of the screen round it is shown."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -14,6 +14,7 @@ ENDOCARDIUM_COLOUR, EPICARDIUM_COLOUR = "#ffb000", "#35c4ff"
 Line = tuple[np.ndarray, str]
 """(N, 2) points and a colour."""
 
+_ATRIUM_COLOUR = "#c58cff"
 _OVERSAMPLING = 2  # Pillow draws lines without anti-aliasing
 
 
@@ -54,13 +55,22 @@ def draw_lines(picture: np.ndarray, lines: Sequence[Line]) -> Image.Image:
 
 
 def draw_overlay(
-    frames: np.ndarray, landmarks: np.ndarray, sector: np.ndarray, aspect: float, shown: Sequence[int]
+    frames: np.ndarray,
+    landmarks: np.ndarray | None,
+    sector: np.ndarray,
+    aspect: float,
+    shown: Sequence[int],
+    atria: Mapping[int, np.ndarray] | None = None,
 ) -> Image.Image:
-    """The frames `shown` of a (T, H, W) clip, side by side with their contours."""
-    to_input, size = sector_view(sector, landmarks[list(shown)], aspect, height=400)
-    views = display_levels(frames)[warp(frames[list(shown)], to_input, size)]
-    pictures = [
-        draw_lines(view, contour_lines(points))
-        for view, points in zip(views, move_points(landmarks[list(shown)], np.linalg.inv(to_input)), strict=True)
-    ]
+    """Draw the frames `shown` of a (T, H, W) clip side by side, with any contours and any outlines of their `atria`."""
+    points = np.zeros((0, 2)) if landmarks is None else landmarks[list(shown)]
+    to_input, size = sector_view(sector, points, aspect, height=400)
+    pictures = []
+    for frame, view in zip(shown, display_levels(frames)[warp(frames[list(shown)], to_input, size)], strict=True):
+        lines = [] if landmarks is None else contour_lines(landmarks[frame])
+        if atria and frame in atria:
+            lines.append((atria[frame][[*range(len(atria[frame])), 0]], _ATRIUM_COLOUR))
+        pictures.append(
+            draw_lines(view, [(move_points(line, np.linalg.inv(to_input)), colour) for line, colour in lines])
+        )
     return side_by_side(pictures, [f"frame {index}" if len(frames) > 1 else "" for index in shown])

@@ -14,7 +14,7 @@ from mce_monai.app.report.plots import refill_plots, size_curve
 from mce_monai.clinical.findings import Findings, rows_of
 from mce_monai.io.files import plain
 
-_UNITS = {"_ml": "mL", "_percent": "%", "_mm2": "mm²", "_mm": "mm", "_px": "pixels"}
+_UNITS = {"_ml": "mL", "_percent": "%", "_mm2": "mm²", "_mm": "mm", "_px": "pixels", "_g": "g", "_bpm": "per minute"}
 _NUMBER_FORMS = ((100, ".0f"), (10, ".1f"), (0.1, ".2f"))
 _WORDS = {"ef": "EF", "edv": "EDV", "esv": "ESV", "ed": "ED", "es": "ES", "a2c": "A2C", "a3c": "A3C", "a4c": "A4C"}
 
@@ -37,12 +37,22 @@ def _shown(value: Any) -> str:
     return "\N{EN DASH}" if value is None else ("yes" if value else "no") if isinstance(value, bool) else str(value)
 
 
+def _with_ranges(measures: Mapping[str, Any]) -> dict[str, Any]:
+    """The measures, with each interval's two ends moved in beside the value that they belong to."""
+    shown = {name: value for name, value in measures.items() if "_low_" not in name and "_high_" not in name}
+    for name, low in measures.items():
+        if "_low_" in name:
+            own, high = name.replace("_low_", "_"), measures[name.replace("_low_", "_high_")]
+            shown[own] = f"{_shown(shown[own])} (95%: {_shown(low)} to {_shown(high)})"
+    return shown
+
+
 @cache
 def _templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("mce_monai.app.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"label": label_of, "shown": _shown}
+    environment.filters |= {"label": label_of, "shown": _shown, "with_ranges": _with_ranges}
     return environment
 
 
@@ -67,10 +77,14 @@ def case_page(name: str, result: Mapping[str, Any], findings: Findings, player: 
         .render(
             title=name,
             result=result,
+            measures=_with_ranges(
+                ({"detected_view": view} if (view := result.get("detected_view")) else {}) | result["measures"]
+            ),
             player=player,
             curve=size_curve(findings),
             perfusion=perfusion,
             beats=rows_of(findings.tables.get("beats", {})),
+            strain=rows_of(findings.tables.get("strain", {})),
             settings={**result["settings"], **findings.details.get("perfusion_settings", {})},
         )
     )

@@ -1,0 +1,148 @@
+"""EF, its intervals, the atrium and the view on annotated ED and ES frames, each view given as a clip of the two."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mce_monai import Pipeline, Result
+from mce_monai.clinical import intervals
+from mce_monai.clinical.agreement import agreement
+from mce_monai.clinical.biplane import biplane
+from mce_monai.clinical.discs import disc_volume, discs_of
+from mce_monai.clinical.ejection import ejection_indices
+from mce_monai.clinical.views import standard_view
+from mce_monai.datasets.layouts import find_annotations
+from mce_monai.datasets.splits import split_by_patient
+from mce_monai.imaging.polygons import polygon_mask
+from mce_monai.io.reader import read_clip, read_label_map
+from mce_monai.metrics.summaries import grouped
+from mce_monai.shape.atrium import ATRIUM
+from mce_monai.shape.landmarks import CAVITY, ENDOCARDIUM, WALL, cavity_length, landmarks_from_label
+from mce_monai.tensors import as_array
+
+
+def dice(first: np.ndarray, second: np.ndarray) -> float:
+    return 2 * np.sum(first & second) / (first.sum() + second.sum())
+
+
+def analyse(pipeline: Pipeline, cases: list[Any]) -> dict[str, Any]:
+    """One view's result beside its tracings. The files' pixel size goes in through the pipeline's loader."""
+    clips = [read_clip(case["image"]) for case in cases]
+    labels = np.concatenate([read_label_map(case["label"], atrium=ATRIUM).frames for case in cases])
+    spacing = np.array(clips[0].spacing_mm)
+    pipeline.evaluator.dataset.transform.transforms[0].transform.spacing_mm = spacing
+    result = pipeline(np.concatenate([clip.frames for clip in clips]))
+    discs = [discs_of(landmarks_from_label(label, aspect=clips[0].aspect) * spacing) for label in labels]
+    row = {
+        "result": result,
+        "discs": discs,
+        "true": ejection_indices(*map(disc_volume, discs)),
+        "view": cases[0]["view"],
+    }
+    mask = np.zeros_like(labels) if result.mask is None else result.mask
+    atria = [polygon_mask(result.atrium.get(n, np.full((3, 2), np.nan)), labels.shape[1:]) for n in (0, 1)]
+    scores = {"cavity": mask == CAVITY, "wall": mask == WALL, "atrium": np.stack(atria)}
+    return row | {
+        name: [dice(*pair) for pair in zip(found, labels == value, strict=True)]
+        for (name, found), value in zip(scores.items(), (CAVITY, WALL, ATRIUM), strict=True)
+    }
+
+
+def uncertainty_of(result: Result) -> float:
+    square = [1, result.spacing_mm[1] / result.spacing_mm[0]]
+    return float(
+        np.mean(result.uncertainty_px[:, ENDOCARDIUM].mean(axis=1) / cavity_length(as_array(result.landmarks) * square))
+    )
+
+
+def errors(rows: list[dict[str, Any]], name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's error and the half-width of its interval, in points or of the logarithm."""
+    scale = (lambda values: values) if name == "ef_percent" else np.log
+    found, high, low, true = scale(
+        np.array(
+            [
+                [r["found"].get(key, np.nan) for key in (name, name.replace("_", "_high_"), name.replace("_", "_low_"))]
+                + [r["true"][name]]
+                for r in rows
+            ]
+        ).T
+    )
+    return np.abs(found - true), np.maximum(high - found, found - low)
+
+
+def report(title: str, rows: list[dict[str, Any]]) -> None:
+    ef = agreement(
+        [row["found"].get("ef_percent", np.nan) for row in rows], [row["true"]["ef_percent"] for row in rows]
+    )
+    cells = [title, len(rows), *(f"{ef[key]:.2f}" for key in ("mean_absolute_error", "bias")), f"{ef['r']:.3f}"]
+    cells.append(f"{np.nanpercentile(errors(rows, 'ef_percent')[0], 90):.1f}")
+    cells.append(f"{np.nanmedian(errors(rows, 'ef_percent')[1]):.1f}")
+    cells += [f"{np.mean(np.less_equal(*errors(rows, name))):.0%}" for name in intervals.INDICES]
+    print("|", " | ".join(map(str, cells)), "|")
+
+
+def calibrate(views: list[dict[str, Any]], patients: list[dict[str, Any]]) -> None:
+    """Print the constants of `clinical.intervals` under which 95% of normal errors of this spread would be covered."""
+    print(f"USUAL_UNCERTAINTY = {np.median([uncertainty_of(row['result']) for row in views if row['found']]):.4f}")
+    single, both = (
+        {name: 1.96 * np.sqrt(np.nanmean(np.divide(*errors(rows, name)) ** 2)) for name in intervals.INDICES}
+        for rows in (views, patients)
+    )
+    print("SINGLE_PLANE =", {name: round(float(single[name] * old), 3) for name, old in intervals.SINGLE_PLANE.items()})
+    print(
+        "BIPLANE_SHARE =", {n: round(float(both[n] / single[n] * old), 2) for n, old in intervals.BIPLANE_SHARE.items()}
+    )
+
+
+def measure(cases: list[Any], model: Path | None, *, held_out: bool) -> None:
+    pipeline, views, patients = Pipeline("segment", model=model, ed_frames=[0], es_frames=[1]), [], []
+    for own in grouped(cases, "patient").values():
+        pair = [
+            analyse(pipeline, sorted(view, key=lambda case: case["phase"])) for view in grouped(own, "view").values()
+        ]
+        views += [row | {"found": row["result"].measures} for row in pair]
+        found = biplane(*(row["result"].details for row in pair)).measures
+        true = ejection_indices(*(disc_volume(*discs) for discs in zip(*(row["discs"] for row in pair), strict=True)))
+        patients.append(
+            {"found": {name.removeprefix("biplane_"): value for name, value in found.items()}, "true": true}
+        )
+    print(
+        "| EF | n | mean error | bias | r | 90th percentile | interval, ± | EF covered | EDV | ESV |\n"
+        + "| --- " * 10
+        + "|"
+    )
+    for view, own in grouped(views, "view").items():
+        report(standard_view(view), own)
+    report("biplane", patients)
+    for name in ("cavity", "wall", "atrium"):
+        scores = np.array([row[name] for row in views])
+        tail = np.percentile(scores, 5)
+        print(f"{name} Dice {scores.mean():.4f}; at ES {scores[:, 1].mean():.4f}; 5th percentile {tail:.3f}")
+    unseen = [row["found"].get("unseen_border_percent", np.nan) for row in views]
+    print(
+        f"unseen border: median, 90th, 97th percentile and most {np.nanpercentile(unseen, [50, 90, 97, 100]).round()}%"
+    )
+    print(
+        f"ok: {np.mean([row['result'].status == 'ok' for row in views]):.0%}",
+        [row["result"].reasons for row in views if row["result"].reasons],
+    )
+    if held_out:
+        calibrate(views, patients)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset_dir", type=Path, help="CAMUS, with train/ and valid/")
+    parser.add_argument(
+        "--held-out", action="store_true", help="use the patients that training held out, and calibrate"
+    )
+    parser.add_argument("--model", type=Path)
+    options = parser.parse_args()
+    found = find_annotations(options.dataset_dir, "train" if options.held_out else "valid")
+    measure(
+        split_by_patient(found, 0.1)["validation"] if options.held_out else found,
+        options.model,
+        held_out=options.held_out,
+    )

@@ -1,0 +1,58 @@
+"""95% intervals for volumes and ejection fraction: where a tracer's value for the same beats would lie.
+
+An error has two parts. The contour's part grows with its uncertainty, and does not average out, since a model errs
+alike in every beat. The beats' part is the standard error of their mean.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy import stats
+
+INDICES = ("ef_percent", "edv_ml", "esv_ml")
+# Half-widths at the usual uncertainty, from `benchmarks/function_accuracy.py --held-out` with the B-mode weights: in
+# points for the EF, and of the logarithm for volumes.
+SINGLE_PLANE = {"ef_percent": 12.7, "edv_ml": 0.28, "esv_ml": 0.36}
+BIPLANE_SHARE = {"ef_percent": 0.74, "edv_ml": 0.83, "esv_ml": 0.82}
+USUAL_UNCERTAINTY = 0.022
+"""The median of the endocardium's uncertainty, in cavity lengths."""
+_FIXED_SHARE = 0.5  # of the variance; tracers disagree about a sharp border too
+
+
+def contour_factor(uncertainty: float) -> float:
+    """Give how much wider than usual an interval is for the endocardium's `uncertainty`, in cavity lengths."""
+    return float(np.sqrt(_FIXED_SHARE + (1 - _FIXED_SHARE) * (uncertainty / USUAL_UNCERTAINTY) ** 2))
+
+
+def half_widths(beats: Sequence[Mapping[str, float]], uncertainty: float) -> dict[str, float]:
+    """Give the half-width of each of `INDICES` for one view, from its used beats and the contours' uncertainty."""
+    widths = {}
+    for name in INDICES:
+        values = np.array([beat[name] for beat in beats])
+        values = values if name == "ef_percent" else np.log(values)
+        # Two or three beats say little about their own spread, and Student's factor for so few would swamp the rest.
+        of_beats = stats.t.ppf(0.975, max(len(values) - 1, 4)) * stats.sem(values) if len(values) > 1 else 0.0
+        widths[name] = float(np.hypot(SINGLE_PLANE[name] * contour_factor(uncertainty), of_beats))
+    return widths
+
+
+def biplane_half_widths(first: Mapping[str, float], second: Mapping[str, float]) -> dict[str, float]:
+    """Combine the `half_widths` of two views, whose errors partly cancel."""
+    return {name: BIPLANE_SHARE[name] * (first[name] + second[name]) / 2 for name in INDICES}
+
+
+def with_intervals(measures: Mapping[str, float], widths: Mapping[str, float] | None) -> dict[str, float]:
+    """Give the measures with, after each of `INDICES`, its ends under names such as `ef_low_percent`.
+
+    Example:
+        >>> with_intervals({"ef_percent": 55.0}, {"ef_percent": 10.0})
+        {'ef_percent': 55.0, 'ef_low_percent': 45.0, 'ef_high_percent': 65.0}
+    """
+    result = {}
+    for name, value in measures.items():
+        result[name] = value
+        for end, sign in (("low", -1), ("high", 1)) if widths and name in INDICES else ():
+            width = sign * (widths or {})[name]
+            bound = min(max(value + width, min(value, 0.0)), 100.0) if name == "ef_percent" else value * np.exp(width)
+            result[name.replace("_", f"_{end}_")] = bound
+    return result
