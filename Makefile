@@ -42,7 +42,7 @@ bench: install
 api: install
 	$(BIN)/python docs/make_api.py
 
-# Each network first learns whole sectors, and then close views too. The B-mode one then learns the other end of the beat,
+# The B-mode network first learns whole sectors, then close views too, and then the other end of the beat,
 # the atrium, and bent and other hearts. Only the last round's forest is kept.
 TRAIN_2D := bundles/myocardium_2d/configs/train.json
 MODELS_2D := bundles/myocardium_2d/models
@@ -60,11 +60,9 @@ weights-bmode: $(OUTPUT)/bmode-first/model.pt
 	cp $(OUTPUT)/bmode/model.pt $(MODELS_2D)/bmode.pt
 	$(MAKE) weights-2d
 
-weights-contrast: $(OUTPUT)/bmode-first/model.pt
-	$(BUNDLE) --config_file "['$(TRAIN_2D)','configs/contrast.json']" $(FIRST_ROUND) \
-		--model $< --output_dir $(OUTPUT)/contrast-first
+weights-contrast: install
 	$(BUNDLE) --config_file "['$(TRAIN_2D)','configs/contrast.json']" --dataset_dir $(CAMUS) \
-		--model $(OUTPUT)/contrast-first/model.pt --box_steps 1500 --learning_rate 0.002 --output_dir $(OUTPUT)/contrast
+		--model $(MODELS_2D)/bmode.pt --output_dir $(OUTPUT)/contrast
 	cp $(OUTPUT)/contrast/model.pt $(MODELS_2D)/contrast.pt
 	$(MAKE) weights-2d
 

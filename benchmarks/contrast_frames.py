@@ -13,12 +13,18 @@ from mce_monai.tensors import geometry_of, grey_frames_of
 from mce_monai.transforms import (
     IsolateSector,
     LabelToLandmarks,
+    LandmarksToLabel,
     LoadLabelMap,
     LoadUltrasound,
     RandContrast,
+    ThinWall,
 )
 
-WALLS_DB = {"refilled": (-16.0, -8.0), "just after the flash": (-32.0, -26.0)}
+KINDS = {
+    "refilled": {"wall_db": (-16.0, -8.0), "swirl_prob": 0},
+    "just after the flash": {"wall_db": (-32.0, -26.0), "swirl_prob": 0},
+    "with a swirling cavity": {"wall_db": (-30.0, -14.0), "swirl_prob": 1},
+}
 
 
 def measure(cases: list[dict], seed: int) -> None:
@@ -31,10 +37,11 @@ def measure(cases: list[dict], seed: int) -> None:
 
     print("| frames | n | failed | cavity Dice | wall Dice | auto is right |\n| --- | --- | --- | --- | --- | --- |")
     print(f"| real B-mode | {len(loaded)} | | | | {np.mean([chosen(image) == 'bmode' for image, _ in loaded]):.1%} |")
-    for number, (name, wall_db) in enumerate(WALLS_DB.items()):
-        simulate, dice, right, failed = RandContrast(wall_db=wall_db).set_random_state(seed + number), Dice(), [], 0
-        for image, label in loaded:
-            contrast = simulate(image, LabelToLandmarks()(label))
+    for number, (name, options) in enumerate(KINDS.items()):
+        simulate, dice, right, failed = RandContrast(**options).set_random_state(seed + number), Dice(), [], 0
+        for image, traced in loaded:
+            landmarks = ThinWall()(LabelToLandmarks()(traced))
+            contrast, label = simulate(image, landmarks), LandmarksToLabel()(landmarks, image)
             right.append(chosen(contrast) == "contrast")
             case = segment(contrast)
             mask, failed = 0 * label if "error" in case else case["pred"][..., 0], failed + ("error" in case)

@@ -68,6 +68,7 @@ def clips(folder: Path, scale: int) -> Timings:
     ]
     model = MyocardiumModel.load(shipped_bundle("myocardium_2d") / "models" / "bmode.pt")
     more += [
+        t.ThinWalld("traced", "other"),
         t.LabelToAtriumd("label", "other"),
         t.RandPerturbBoxd("box"),
         t.SectorBoxd("image", "box"),

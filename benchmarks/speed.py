@@ -133,7 +133,9 @@ def volumes(folder: Path) -> None:
 
 
 def perfusion(folder: Path) -> None:
-    (path,) = write_simulated_clips(folder, seed=3000, size=(800, 600), frame_rate=30, refill_s=13.87, tint="afmhot")
+    (path,) = write_simulated_clips(
+        folder, seed=3000, size=(800, 600), frame_rate=30, refill_s=13.87, tint="afmhot", effects=[]
+    )
     count = int(pydicom.dcmread(path, stop_before_pixels=True).NumberOfFrames)
     arguments = ("perfusion", path, "-o", folder / "out", "--view", "A4C", "--dynamic-range-db", 50)
     elapsed, gigabytes = command(*arguments)

@@ -96,6 +96,16 @@ def grey_frames_of(image: NdarrayOrTensor) -> np.ndarray:
     return as_grey_levels(frames_of(image, channels=1)[:, 0])
 
 
+def precise_frames_of(image: NdarrayOrTensor) -> np.ndarray:
+    """Give what `grey_frames_of` gives, but with the fractions that floats may have."""
+    frames = frames_of(image, channels=1)[:, 0]
+    return (
+        frames
+        if frames.dtype.kind == "f" and 1 < frames.max() <= 255.5 and frames.min() >= 0
+        else as_grey_levels(frames)
+    )
+
+
 def image_like(frames: np.ndarray, like: NdarrayOrTensor, **meta: Any) -> MetaTensor:
     """Give (T, C, H, W) frames as a picture or as a clip, whichever `like` is, with its metadata."""
     array = frames.transpose(1, 3, 2, 0)
@@ -150,6 +160,7 @@ def tensor_from_clip(clip: Clip, source: str = "") -> MetaTensor:
         frame_times_s=np.full(count, np.nan) if clip.times_s is None else clip.times_s,  # None cannot be collated
         r_waves_s=json.dumps([] if clip.r_waves_s is None else clip.r_waves_s.tolist()),  # arrays of any length cannot
         tint=clip.tint,
+        is_stretched=clip.is_stretched,
         notes="\n".join(clip.notes),
     )
 

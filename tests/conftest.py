@@ -49,6 +49,7 @@ def flash_clip(tmp_path_factory, cli):
             18,
             "--tint",
             "afmhot",
+            "--effects",
         )
         == 0
     )

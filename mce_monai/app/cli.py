@@ -220,6 +220,9 @@ def _add_contrast_simulation(command: argparse.ArgumentParser) -> None:
     add("--tint", metavar="MAP", help="a Matplotlib map such as afmhot, in place of grey")
     add("--dynamic-range-db", type=float, metavar="DB", help="(50)")
     add("--gamma", type=float, metavar="G", help="bends the grey curve away from a plain logarithm (1)")
+    add(
+        "--effects", nargs="*", metavar="NAME", help="exactly these hardships, such as swirl; by default each by chance"
+    )
 
 
 def _simulate_contrast(**options: Any) -> None:

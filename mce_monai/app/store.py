@@ -38,7 +38,7 @@ from mce_monai.io.mlflow_store import ARTIFACTS, DATABASE
 
 STORE_VERSION = 1
 SUMMARY, INDEX = "summary.csv", "index.html"
-STUDY_FILES = ("study.csv", "segments.csv", "report.html")
+STUDY_FILES = ("study.csv", "segments.csv", "arteries.csv", "report.html")
 LABELS = ("subject", "visit", "stage", "view")
 _REGISTRY = ".store.json"
 _RESERVED_NAMES = (SUMMARY, INDEX, *STUDY_FILES, DATABASE, ARTIFACTS)

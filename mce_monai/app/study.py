@@ -17,7 +17,7 @@ from mce_monai.cases import Case
 from mce_monai.clinical.biplane import biplane
 from mce_monai.clinical.findings import Findings, Row, rows_of
 from mce_monai.clinical.segments import segments_in
-from mce_monai.clinical.study import merge_views, reserve
+from mce_monai.clinical.study import artery_summary, merge_views
 from mce_monai.errors import InputError, one_line
 from mce_monai.io.files import write_csv, write_text
 from mce_monai.io.tables import read_table
@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 def run_study(
     table: Path, output_dir: Path, parse: Callable[[Mapping[str, str]], dict[str, Any]], defaults: Mapping[str, Any]
 ) -> None:
-    """Analyse every row of a table, and write `study.csv`, `segments.csv` and `report.html` beside the results.
+    """Analyse every row of a table, and write the study's tables and `report.html` beside the results.
 
     A row with a grey curve gets perfusion, and any other function alone.
 
@@ -101,45 +101,54 @@ def _analyse(case: Case, keys: Row, store: Store) -> Result:
 
 
 def _visit(subject: str, visit: str, members: list[Row]) -> Row:
-    stages: dict[str, Row] = {
-        name: {"subject": subject, "visit": visit} | _stage(name, group)
-        for name, group in grouped(members, "stage").items()
-    }
-    for name, stage in stages.items():
-        if name != "rest" and "rest" in stages:
-            for at_rest, segment in zip(stages["rest"]["segments"], stage["segments"], strict=False):
-                segment |= reserve(at_rest, segment)
+    by_stage = grouped(members, "stage")
+    at_rest = _perfusion_rows(by_stage.get("rest", []))
+    stages = [
+        {"subject": subject, "visit": visit} | _stage(name, group, [] if name == "rest" else at_rest)
+        for name, group in by_stage.items()
+    ]
     return {
         "title": ", ".join(filter(None, (subject, visit))),
-        "stages": list(stages.values()),
+        "stages": stages,
         "clips": members,
         "notes": list(dict.fromkeys(note for member in members for note in member["result"].notes)),
     }
 
 
-def _stage(stage: str, members: list[Row]) -> Row:
+def _perfusion_rows(members: list[Row]) -> list[Row]:
+    return [
+        row | {"view": member["view"], "reasons": member["result"].reasons}
+        for member in members
+        for row in rows_of(member["result"].tables.get("perfusion", {}))
+    ]
+
+
+def _stage(stage: str, members: list[Row], at_rest: list[Row]) -> Row:
     results: list[Result] = [member["result"] for member in members]
     views = {m["view"]: m["result"].details for m in members if "discs" in m["result"].details}
     pair = biplane(views["A2C"], views["A4C"]) if {"A2C", "A4C"} <= set(views) else Findings()
-    rows = [row for result in results for row in rows_of(result.tables.get("perfusion", {}))]
+    segments = merge_views(rows, at_rest) if (rows := _perfusion_rows(members)) else []
     doubts = [f"{result.name}: {'; '.join(result.reasons)}" for result in results if result.reasons]
     return {
         "stage": stage,
         "measures": pair.measures,
         "reasons": pair.reasons + doubts,
-        "segments": merge_views(rows) if rows else [],
+        "segments": segments,
+        "arteries": artery_summary(segments) if segments else [],
     }
 
 
 def _write(store: Store, visits: list[Row], *, report: bool) -> None:
-    stages, segments = [], []
+    stages, segments, arteries = [], [], []
     for stage in (stage for visit in visits for stage in visit["stages"]):
         whose = {key: stage[key] for key in ("subject", "visit", "stage")}
         verdict = {"status": "review" if stage["reasons"] else "ok", "reasons": "; ".join(stage["reasons"])}
         stages.append(whose | verdict | stage["measures"])
         segments += [whose | row for row in stage["segments"]]
+        arteries += [whose | row for row in stage["arteries"]]
     store.replace_file("study.csv", lambda path: write_csv(path, stages))
     store.replace_file("segments.csv", lambda path: write_csv(path, segments))
+    store.replace_file("arteries.csv", lambda path: write_csv(path, arteries))
     if report:
         store.replace_file("report.html", lambda path: write_text(path, study_page(visits)))
         logger.info("study report: %s", store.folder / "report.html")

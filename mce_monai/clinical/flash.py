@@ -3,8 +3,12 @@
 import numpy as np
 from scipy import ndimage
 
+from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM
+
 _LEAST_RISE = 22.0  # grey levels; the beat and the refill move the sector's mean by less from one frame to the next
 _MOST_FRAMES = 40
+_LEAST_FALL = 14.0  # grey levels of the wall, from one frame to the next
+_BLOOD_FALL = 6.0  # the flash also darkens the blood a little
 
 
 def flash_frames(frames: np.ndarray) -> np.ndarray:
@@ -36,3 +40,33 @@ def replenishments(flash: np.ndarray) -> list[range]:
         [range(3, 6)]
     """
     return [range(run.start, run.stop) for (run,) in ndimage.find_objects(ndimage.label(~flash)[0]) if run.start > 0]
+
+
+def unrecorded_flash_end(frames: np.ndarray, landmarks_px: np.ndarray) -> int | None:
+    """Find a flash that left no bright frame, from the wall's sudden darkening against the cavity's base.
+
+    Args:
+        frames: the (T, H, W) grey levels.
+        landmarks_px: their (T, 76, 2) landmarks.
+
+    Returns:
+        The first frame after it, or None if the wall never falls at once to the darkest that it gets.
+    """
+    inner, outer = landmarks_px[:, ENDOCARDIUM[3:-3]], landmarks_px[:, EPICARDIUM[4:-4]]
+    nearest = np.linalg.norm(inner[0, :, None] - outer[0], axis=2).argmin(axis=1)
+    wall = np.concatenate([inner + depth * (outer[:, nearest] - inner) for depth in (0.4, 0.5, 0.6)], axis=1)
+    left, right = landmarks_px[:, 1:7], landmarks_px[:, 37:31:-1]
+    blood = np.concatenate([left + share * (right - left) for share in (0.3, 0.4, 0.5, 0.6, 0.7)], axis=1)
+
+    def mean_level(places: np.ndarray) -> np.ndarray:
+        x, y = np.moveaxis(np.clip(np.rint(places), 0, np.array(frames.shape[:0:-1]) - 1).astype(int), -1, 0)
+        levels = frames[np.arange(len(frames))[:, None], y, x]
+        return levels.sum(axis=1, dtype=float) / np.maximum(np.count_nonzero(levels.any(axis=0)), 1)
+
+    level = mean_level(wall)
+    # A change of gain moves the wall and the blood alike.
+    falls = np.minimum(-np.diff(level), -np.diff(level - mean_level(blood)) + _BLOOD_FALL)
+    if len(frames) < 4 or falls.max() < _LEAST_FALL:
+        return None
+    end = int(falls.argmax()) + 1
+    return end if np.percentile(level[end:], 75) - level[end] > _LEAST_FALL / 2 else None

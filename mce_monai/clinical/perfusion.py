@@ -7,30 +7,31 @@ from typing import Any
 import numpy as np
 
 from mce_monai.clinical.areas import cavity_area
-from mce_monai.clinical.findings import Findings, columns_of
-from mce_monai.clinical.flash import replenishments
-from mce_monai.clinical.segment_flow import segment_flow, settled
-from mce_monai.clinical.segments import SEGMENT_NAMES, TERRITORIES, Levels, clear_blood, mean_power, sample_levels
+from mce_monai.clinical.findings import Findings, Row, columns_of
+from mce_monai.clinical.flash import replenishments, unrecorded_flash_end
+from mce_monai.clinical.perfusion_map import perfusion_map
+from mce_monai.clinical.refill_points import Points, refill_points, steady_frames
+from mce_monai.clinical.segment_flow import flow_row, refill_statuses
+from mce_monai.clinical.segments import SEGMENT_NAMES, TERRITORIES
+from mce_monai.clinical.shadows import find_shadows
+from mce_monai.clinical.strips import sample_strips
+from mce_monai.clinical.wall_refill import WallRefill
 from mce_monai.errors import InputError
-from mce_monai.shape.cycle import end_systoles, is_triggered
-from mce_monai.shape.landmarks import cavity_length
 
 MIN_BEATS = 6
-_LONGEST_FLASH_GAP_S = 0.07
-_BASELINE_S = 0.1
-_SHADOW_DB = 7.0
-_DRIFT = 0.3
+_LEAST_COVERAGE, _LEAST_MUSCLE = 0.55, 0.15
 
 REASONS = {
     "no_flash": "no flash was found",
     "no_timing": "the file does not say when its frames were taken",
     "too_few_beats": f"fewer than {MIN_BEATS} beats follow the flash",
-    "outside_sector": "less than half of the segment lies in the sector",
-    "shadowed": "the segment, or the cavity beside it, lies in a shadow",
+    "outside_sector": "about half of the segment or more lies outside the sector",
+    "shadowed": "the segment lies in a shadow",
+    "spill": "blood or clutter fills nearly all of the segment's region",
     "no_refill": "the wall stays dark although it is not shadowed",
     "plateau_not_reached": "the clip ends before the refill levels off",
-    "too_fast": "the wall is full again before the first beats, or the flash did not empty it",
-    "too_noisy": "the points do not pin beta down",
+    "too_fast": "the wall is full again before the first beats, or the flash did not darken it",
+    "too_noisy": "the points do not pin beta and flow down",
 }
 
 
@@ -42,8 +43,8 @@ class Protocol:
     """The AHA number of each part of the wall."""
     power_of_level: np.ndarray
     """The scanner's grey curve, inverted: 256 echo powers."""
-    curve_is_known: bool = True
-    """False if the grey levels were estimated from an unknown tint; flow in mL/min/g is then withheld."""
+    curve_doubt: str | None = None
+    """Why the grey levels had to be estimated, if they had; flow in mL/min/g is then withheld."""
     flash_end: int | None = None
     """The first frame after the flash, in place of the detected one."""
     es_frames: Sequence[int] = ()
@@ -67,7 +68,7 @@ def measure_perfusion(
     """Fit the refill after a flash in each of a view's seven segments, with one point for each end-systole.
 
     Args:
-        frames: the (T, H, W) 8-bit frames, with the scanner's own grey levels.
+        frames: the (T, H, W) frames, with the scanner's own grey levels from 0 to 255, which may have fractions.
         landmarks: their (T, 76, 2) landmarks, in pixels.
         protocol: the segments, the grey curve and any frames that the user chose.
         times_s: the (T,) frame times in seconds, or None if unknown.
@@ -77,62 +78,77 @@ def measure_perfusion(
 
     Returns:
         Findings whose table `perfusion` has a row for each segment, with a `status` that is `ok` or one of `REASONS`.
-        If the clip could be analysed, `perfusion_points` holds the points that were fitted.
+        If the clip could be analysed, `perfusion_points` holds the points that were fitted, and `perfusion_map` beta
+        and flow along the wall.
 
     Raises:
         InputError: if `protocol.flash_end` is not a frame of the clip.
     """
-    findings = Findings()
-    if (refill := _choose_refill(flash, protocol.flash_end, times_s, findings)) is None:
+    findings, flash_end = Findings(), protocol.flash_end
+    if flash_end is None and not flash.any() and (flash_end := unrecorded_flash_end(frames, landmarks)) is not None:
+        findings.notes.append(f"no flash was recorded, but the wall goes dark at frame {flash_end}")
+    if (refill := _choose_refill(flash, flash_end, times_s, findings)) is None:
         return _unanalysed(findings, protocol, "no_flash")
     findings.measures["flash_end_frame"] = refill.start
     if times_s is None:
         return _unanalysed(findings, protocol, "no_timing")
-    systoles, groups = _frames_of_points(cavity_area(landmarks), times_s, refill, protocol)
-    findings.measures["perfusion_beats"], findings.details["perfusion_es_frames"] = len(systoles), systoles
-    if len(systoles) < MIN_BEATS:
+    before = steady_frames(times_s, flash, refill.start)
+    if protocol.flash_end is not None and not flash[refill.start - 1]:  # these may be of a flash that went unseen
+        before = before[:0]
+    points = refill_points(cavity_area(landmarks), times_s, refill, before, protocol.es_frames, protocol.window)
+    findings.measures["perfusion_beats"] = len(points.systoles)
+    findings.details["perfusion_es_frames"] = points.systoles
+    if len(points.systoles) < MIN_BEATS:
         return _unanalysed(findings, protocol, "too_few_beats")
+    lit = refill.start - 2 if refill.start >= 2 and flash[refill.start - 2] else None
+    samples = sample_strips(frames, landmarks, points.groups, sector, aspect, lit)
+    return findings + _measure_wall(WallRefill(samples, points, protocol.power_of_level), points, protocol)
 
-    def pooled(group: Sequence[int]) -> Levels:
-        samples = [sample_levels(frames[frame], landmarks[frame], sector, aspect) for frame in group]
-        wall, cavity, coverage, places = zip(*samples, strict=True)
-        return Levels(np.sum(wall, axis=0), np.sum(cavity, axis=0), np.mean(coverage, axis=0), np.mean(places, axis=0))
 
-    curve, points = protocol.power_of_level, [pooled(group) for group in groups]
-    levels = Levels(*map(np.array, zip(*points, strict=True)))  # each field gains a first axis of points
-    length = np.median(cavity_length(landmarks * [1, aspect]))
-    levels = levels._replace(cavity=clear_blood(levels.cavity, curve), places=levels.places / length)
-    # A triggered clip's next frame comes a beat after the flash, when the refill is well under way.
-    zero = min(times_s[refill.start], times_s[max(refill.start - 1, 0)] + _LONGEST_FLASH_GAP_S)
-    times, late = np.array([times_s[group].mean() for group in groups]) - zero, settled(len(groups))
-
-    shadowed = _is_dark(mean_power(levels.cavity[late].sum(axis=0), curve))
-    if lit := [frame for frame in (refill.start - 3, refill.start - 2) if frame >= 0 and flash[frame]]:
-        shadowed |= _is_dark(mean_power(pooled(lit).wall, curve))
-    steady = _is_steady(times[late], mean_power(levels.cavity[late].sum(axis=1), curve), findings)
-    absolute = steady and protocol.curve_is_known
-    if not protocol.curve_is_known:
-        findings.reasons.append("the tint is not a known map, so grey levels are estimated and flow is withheld")
-    rows = [
-        segment_flow(
-            times,
-            Levels(*(array[:, part] for array in levels)),
-            curve,
-            shadowed=dark,
-            absolute=absolute,
-            dynamic_range_db=protocol.dynamic_range_db,
-        )
-        for part, dark in enumerate(shadowed.tolist())
+def _measure_wall(wall: WallRefill, points: Points, protocol: Protocol) -> Findings:
+    findings, blood = Findings(), wall.blood
+    drift = float(np.expm1(-blood.decay_per_s * points.times_s[-1]))
+    findings.measures["cavity_drift_percent"] = 100 * drift
+    if blood.is_bolus:
+        findings.reasons.append(f"the cavity's power changes by {drift:+.0%}, as after a bolus, so flow is withheld")
+    if protocol.curve_doubt:
+        findings.reasons.append(f"{protocol.curve_doubt}, so grey levels are estimated and flow is withheld")
+    is_absolute, shadows = not findings.reasons, find_shadows(wall)
+    regions = wall.segment_regions(~shadows.places)
+    flows, relative = wall.segment_flows(regions), wall.curves(regions)
+    coverage, blood_power = wall.of_parts(wall.coverage), wall.of_parts(blood.power)
+    no_volume = [blood.why_no_volume(places) for places in wall.parts]
+    obstacles = {
+        "outside_sector": ~(coverage >= _LEAST_COVERAGE),
+        "shadowed": shadows.parts,
+        "spill": wall.muscle_share(regions) < _LEAST_MUSCLE,
+    }
+    statuses = np.select(list(obstacles.values()), list(obstacles), refill_statuses(points.times_s, relative, flows))
+    rows: list[Row] = [
+        {"status": status, "coverage": share} for status, share in zip(statuses.tolist(), coverage, strict=True)
     ]
+    for part in np.flatnonzero(statuses == "ok").tolist():
+        rows[part] |= flow_row(flows, part, blood_power[part], no_volume=no_volume[part], is_absolute=is_absolute)
+    if any("saturated" in row.get("flags", "") for row in rows):
+        findings.notes.append("the cavity is saturated, so segments beside it have a beta but no blood volume or flow")
+    for name, change_db in (("10_db_less", -10), ("10_db_more", 10)) if protocol.dynamic_range_db else ():
+        curve = protocol.power_of_level ** (1 + change_db / (protocol.dynamic_range_db or 1))
+        other = WallRefill(wall.samples, points, curve, kept=wall.kept).flows(regions)
+        for part in np.flatnonzero(statuses == "ok").tolist():
+            volume = np.nan if no_volume[part] else other.volume[part]
+            rows[part] |= {f"beta_per_s_{name}": other.beta_per_s[part], f"relative_blood_volume_{name}": volume}
     _add_table(findings, protocol, rows, "no segment could be analysed")
     findings.tables["perfusion_points"] = {
-        "segment": np.repeat(protocol.segments, len(groups)),
-        "frame": [group[len(group) // 2] for group in groups] * len(rows),
-        "frames": [len(group) for group in groups] * len(rows),
-        "time_s": np.tile(times, len(rows)),
-        "wall_power": mean_power(levels.wall, curve).T.ravel(),
-        "cavity_power": mean_power(levels.cavity, curve).T.ravel(),
+        "segment": np.repeat(protocol.segments, len(points.groups)),
+        "frame": [group[len(group) // 2] for group in points.groups] * len(rows),
+        "frames": [len(group) for group in points.groups] * len(rows),
+        "time_s": np.tile(points.times_s, len(rows)),
+        "wall_power": (relative * blood_power[:, None]).ravel(),
+        "cavity_power": wall.of_parts(blood.gain * blood.power).ravel(),
+        "weight": flows.fit.weights.ravel(),
     }
+    is_measured = ~shadows.places & np.isin(statuses, ("ok", "no_refill"))[wall.samples.parts]
+    findings.tables["perfusion_map"] = perfusion_map(wall, protocol.segments, is_measured, is_absolute=is_absolute)
     return findings
 
 
@@ -176,37 +192,3 @@ def _choose_refill(
             f"flashes end at frames {', '.join(str(r.start) for r in found)}; the longest refill was analysed"
         )
     return max(found, key=lambda r: len(r) if times_s is None else np.ptp(times_s[r]), default=None)
-
-
-def _frames_of_points(
-    area: np.ndarray, times_s: np.ndarray, refill: range, protocol: Protocol
-) -> tuple[list[int], list[list[int]]]:
-    """Return the ES frames of the refill, and the frames that each point of the curve pools."""
-    frames, times = np.array(refill), times_s[refill]
-    if protocol.es_frames:
-        systoles = sorted({frame for frame in protocol.es_frames if frame in refill})
-    else:
-        systoles = (frames if is_triggered(times) else frames[end_systoles(area[refill], times)]).tolist()
-    if protocol.es_frames or is_triggered(times) or protocol.window == 0 or len(systoles) < 2:
-        return systoles, [[frame] for frame in systoles]
-    reach = protocol.window * np.median(np.diff(times_s[systoles]))
-    groups = [frames[np.abs(times - times_s[frame]) <= reach].tolist() for frame in systoles]
-    # The first ES can come most of a beat after the flash; the frames right after it show where the curve starts.
-    baseline = [frame for frame in frames[times < times[0] + _BASELINE_S].tolist() if frame < groups[0][0]]
-    return systoles, [baseline, *groups] if baseline else groups
-
-
-def _is_dark(power: np.ndarray) -> np.ndarray:
-    """Return a mask of the parts whose (7,) mean `power` is far below that of the better-lit ones."""
-    return power < np.percentile(np.nan_to_num(power), 70) * 10 ** (-_SHADOW_DB / 10)
-
-
-def _is_steady(times: np.ndarray, blood: np.ndarray, findings: Findings) -> bool:
-    """Return whether the cavity's power `blood` holds steady over `times`, and record its drift in `findings`."""
-    change = float(np.expm1(np.polyfit(times, np.log(np.nan_to_num(blood) + 1e-12), 1)[0] * np.ptp(times)))
-    findings.measures["cavity_drift_percent"] = 100 * change
-    if abs(change) > _DRIFT:
-        findings.reasons.append(
-            f"the cavity's power changes by {change:+.0%}, as after a bolus: beta is biased, and flow withheld"
-        )
-    return abs(change) <= _DRIFT

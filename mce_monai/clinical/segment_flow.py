@@ -1,105 +1,161 @@
-"""One segment's flow from its refill, or the reason why there is no figure."""
+"""Each segment's beta, blood volume and flow with their 95% intervals, or the reason why there is no figure."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from mce_monai.clinical.replenishment import Refill, fit_refill
-from mce_monai.clinical.segments import Levels, mean_power
+from mce_monai.clinical.findings import Row
+from mce_monai.clinical.replenishment import Refills, fit_refills
 
 TISSUE_G_PER_ML = 1.05
-_NO_REFILL_VOLUME = 0.015  # of the cavity's power
-_LARGE_OFFSET = 0.35  # of the plateau
+Z_95 = 1.96
+# Standard errors of logarithms that no one clip shows, from simulated subjects that served for no reported figure.
+SHAPE_ERROR = 0.07
+"""Of beta and flow, since no refill is exactly exponential. It is the same at rest and under stress."""
+NORMALISATION_ERROR = 0.17
+"""Of blood volume and flow, since wall and cavity are not lit alike. It is the same in two clips of one view."""
+_CONTOUR_SHARE = 0.2  # of the difference between the wall's inner and outer half
+_USUAL_TISSUE_SHARE = 0.05  # of the plateau
+_CLEAR = 0.6  # standard errors
+_CLEANEST = 30  # as a percentile of the regions
+_NO_REFILL_VOLUME = 0.015  # of the blood's power
+_WEAK_FLASH, _MUCH_STILL_ECHO = 0.25, 0.35  # of the plateau
+_LARGEST_ERROR, _SMALL_ERROR = 0.45, 0.15
 
 
-def settled(count: int) -> slice:
-    """Return the slice of `count` points that show the cavity's steady level: all but the first quarter.
+class Flows(NamedTuple):
+    """What K refill curves say about the blood in the wall, as (K,) arrays. Errors are those of logarithms."""
 
-    The flash also thins the cavity's bubbles for a beat or two.
-    """
-    return slice(count // 4, None)
+    fit: Refills
+    beta_per_s: np.ndarray
+    volume: np.ndarray
+    """The plateau of the bubbles alone, as a share of the blood's power."""
+    still_share: np.ndarray
+    """How much of the plateau is echo that the flash did not touch: tissue, clutter and spill."""
+    survived: float
+    """The share of the wall's bubbles that outlived the flash."""
+    beta_error: np.ndarray
+    flow_error: np.ndarray
+    """Without `SHAPE_ERROR` and `NORMALISATION_ERROR`, which cancel in a reserve."""
+
+    @property
+    def flow_per_s(self) -> np.ndarray:
+        """Volume times beta."""
+        return self.volume * self.beta_per_s
 
 
-def segment_flow(
-    times_s: np.ndarray,
-    levels: Levels,
-    power_of_level: np.ndarray,
-    *,
-    shadowed: bool,
-    absolute: bool,
-    dynamic_range_db: float | None,
-) -> dict[str, Any]:
-    """Fit one segment's refill, and derive its blood volume and flow.
+def wall_flows(
+    times_s: np.ndarray, relative: np.ndarray, weights: np.ndarray, *, gap_s: float, decay_per_s: float
+) -> Flows:
+    """Fit the refill in K regions of one clip.
+
+    The first frame's power has three causes: echo that never goes, bubbles that outlived the flash, and the refill
+    since time zero. The last two are the same for the whole wall, so the cleanest regions show them, and whatever a
+    region has beyond that is no blood volume.
 
     Args:
-        times_s: the (N,) times of the points since the flash, in seconds.
-        levels: the segment's (N, 256) `wall` and `cavity` counts, (N,) `coverage`, and (N, 2) `places` in cavity
-            lengths.
-        power_of_level: the (256,) echo power of each grey level.
-        shadowed: whether the segment lies in a shadow, in which case nothing is fitted.
-        absolute: whether flow may be given in mL/min/g; otherwise that is NaN.
-        dynamic_range_db: if given, the fit is repeated for a range of 10 dB less and of 10 dB more.
-
-    Returns:
-        A row of `perfusion.csv`. Unless its `status` is `ok`, it holds only that and the `coverage`.
+        times_s: the (N,) times from the first frame after the flash; negative before it.
+        relative: the (K, N) powers as shares of the blood's.
+        weights: their (K, N) precisions.
+        gap_s: how long before that first frame the flash may have ended.
+        decay_per_s: how fast the blood loses its bubbles. The wall lags behind that, which looks like a slower refill.
     """
-    row: dict[str, Any] = {"coverage": levels.coverage.mean()}
-    weights, cavity = levels.wall.sum(axis=1), levels.cavity[settled(len(times_s))].sum(axis=0)
-    if row["coverage"] < 0.5 or not weights.all():
-        return row | {"status": "outside_sector"}
-    if shadowed:
-        return row | {"status": "shadowed"}
-    saturated = cavity[254:].sum() > 0.1 * cavity.sum()
+    fit = fit_refills(times_s, relative, weights)
+    rising = np.clip(1 - fit.offset / fit.plateau, 0.02, 1)
+    is_clear = fit.beta_error <= max(np.median(fit.beta_error), _SMALL_ERROR)
+    explained = -np.log(np.minimum(rising + _USUAL_TISSUE_SHARE, (1 + rising) / 2))
+    zero_s = min(gap_s, float(np.median((explained / fit.beta_per_s)[is_clear])))
+    survived = -np.expm1(-max(np.percentile((explained - fit.beta_per_s * zero_s)[is_clear], _CLEANEST), 0))
+    usual_beta = np.median(fit.beta_per_s[is_clear])
+    still = 1 - rising * np.exp(np.minimum(fit.beta_per_s * zero_s, 3)) / (1 - survived)
+    doubt = np.hypot(fit.offset_se / fit.plateau / rising, zero_s * np.abs(fit.beta_per_s - usual_beta) / 2)
+    still = np.clip(still * still**2 / (still**2 + doubt**2), 0, 0.98)
+    beta = np.maximum(fit.beta_per_s + decay_per_s, fit.beta_per_s / 2)
+    volume = fit.plateau * (1 - still) * fit.beta_per_s / beta
+    flow_error = np.sqrt(fit.flow_error**2 + (doubt * np.minimum(3 * still, 1)) ** 2 + (np.median(explained) / 5) ** 2)
+    return Flows(fit, beta, volume, still, float(survived), fit.beta_error * fit.beta_per_s / beta, flow_error)
 
-    def fit_with(curve: np.ndarray) -> tuple[Refill, float]:
-        """Return the refill, and the power of blood to normalise it by."""
-        refill = fit_refill(times_s, mean_power(levels.wall, curve), weights, levels.places)
-        return refill, np.nan if saturated else float(mean_power(cavity, curve))
 
-    fit, blood = fit_with(power_of_level)
-    row["status"] = _status(fit, times_s, mean_power(levels.wall, power_of_level) / mean_power(cavity, power_of_level))
-    if row["status"] != "ok":
-        return row
-    flags = {
-        "cavity saturated": saturated,
-        "spill from the cavity, or a weak flash": fit.offset > _LARGE_OFFSET * fit.plateau,
+def with_halves(whole: Flows, halves: Flows) -> Flows:
+    """Revise K regions by their 2K inner and outer `halves`.
+
+    Where the two differ, one curve through both follows the slower, so their mean flow takes over. Any
+    difference also widens the errors, since a contour's error mixes the halves in other shares.
+    """
+
+    def difference(values: np.ndarray) -> np.ndarray:
+        return np.abs(np.diff(np.log(values).reshape(2, -1), axis=0))[0]
+
+    def widened(error: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return np.hypot(error, _CONTOUR_SHARE * np.minimum(difference(values), 1.5))
+
+    clearness = difference(halves.beta_per_s) / np.linalg.norm(halves.beta_error.reshape(2, -1), axis=0)
+    mixed = halves.flow_per_s.reshape(2, -1).sum(axis=0) / halves.volume.reshape(2, -1).sum(axis=0)
+    return whole._replace(
+        beta_per_s=whole.beta_per_s * (mixed / whole.beta_per_s) ** np.clip(clearness - _CLEAR, 0, 1),
+        beta_error=widened(whole.beta_error, halves.beta_per_s),
+        flow_error=widened(whole.flow_error, halves.flow_per_s),
+    )
+
+
+def refill_statuses(times_s: np.ndarray, relative: np.ndarray, flows: Flows) -> list[str]:
+    """Say for each of the (K, N) curves of `wall_flows` whether it is `ok`, or else why not."""
+    after = times_s[times_s >= 0]
+    first, late = relative[:, times_s >= 0][:, 0], relative[:, -max(len(after) // 3, 1) :].mean(axis=1)
+    failures = {
+        "no_refill": (late - first < _NO_REFILL_VOLUME / 2) & (late < 2 * _NO_REFILL_VOLUME),
+        "too_fast": (late < 1.25 * first) | (flows.beta_per_s * after[1] > 4),
+        "plateau_not_reached": flows.beta_per_s * after[-1] < (1.0 if times_s[0] < 0 else 1.5),
+        "too_noisy": np.maximum(flows.beta_error, flows.flow_error) > _LARGEST_ERROR,
     }
-    row |= _values(fit, blood, absolute) | {"flags": "; ".join(flag for flag, raised in flags.items() if raised)}
-    if dynamic_range_db is not None:
-        for name, change in (("10_db_less", -10), ("10_db_more", 10)):
-            fit, blood = fit_with(power_of_level ** (1 + change / dynamic_range_db))
-            row |= {f"beta_per_s_{name}": fit.beta_per_s, f"relative_blood_volume_{name}": fit.plateau / blood}
-    return row
+    return np.select(list(failures.values()), list(failures), "ok").tolist()
 
 
-def _status(fit: Refill, times: np.ndarray, relative_power: np.ndarray) -> str:
-    late = relative_power[len(times) * 2 // 3 :].mean()
-    if late - relative_power[0] < _NO_REFILL_VOLUME / 2 and late < 2 * _NO_REFILL_VOLUME:
-        return "no_refill"
-    if late < 1.25 * relative_power[0] or fit.beta_per_s * times[1] > 4:
-        return "too_fast"
-    if fit.beta_per_s * times[-1] < 1.5:
-        return "plateau_not_reached"
-    return "too_noisy" if fit.beta_se > 0.5 * fit.beta_per_s else "ok"
+def with_interval(name: str, unit: str, value: float, error: float) -> Row:
+    """Give a positive value and the ends of its 95% interval, from the standard `error` of its logarithm.
+
+    Example:
+        >>> {name: round(value, 2) for name, value in with_interval("beta", "_per_s", 0.5, 0.1).items()}
+        {'beta_per_s': 0.5, 'beta_low_per_s': 0.41, 'beta_high_per_s': 0.61}
+    """
+    factor = float(np.exp(Z_95 * error))
+    return {f"{name}{unit}": value, f"{name}_low{unit}": value / factor, f"{name}_high{unit}": value * factor}
 
 
-def _values(fit: Refill, blood: float, absolute: bool) -> dict[str, float]:
-    flow = fit.plateau * fit.beta_per_s
-    per_minute_and_gram = 60 / TISSUE_G_PER_ML if absolute else np.nan  # Vogel et al., JACC 2005
+def flow_row(flows: Flows, index: int, blood_power: float, *, no_volume: str | None, is_absolute: bool) -> Row:
+    """Give the figures of one region as columns of `perfusion.csv`.
+
+    Args:
+        flows, index: the region.
+        blood_power: what its powers were divided by, with white as 1.
+        no_volume: why that power is no measure of blood volume, if it is not. All that depends on it is then NaN.
+        is_absolute: whether flow may be given in mL/min/g; otherwise that is NaN.
+    """
+    fit, beta, volume = flows.fit, flows.beta_per_s[index], np.nan if no_volume else flows.volume[index]
+    plateau, offset = blood_power * fit.plateau[index], blood_power * fit.offset[index]
+    beta_error = float(np.hypot(flows.beta_error[index], SHAPE_ERROR))
+    flow_error = float(np.linalg.norm([flows.flow_error[index], SHAPE_ERROR, NORMALISATION_ERROR]))
+    absolute = volume * beta * (60 / TISSUE_G_PER_ML if is_absolute else np.nan)  # Vogel et al., JACC 2005
+    flags = {
+        no_volume or "": bool(no_volume),
+        "weak flash": flows.survived > _WEAK_FLASH,
+        "clutter or spill was subtracted": flows.still_share[index] > _MUCH_STILL_ECHO,
+    }
     return {
-        "beta_per_s": fit.beta_per_s,
-        "beta_se_per_s": fit.beta_se,
-        "beta_low_per_s": fit.beta_interval[0],
-        "beta_high_per_s": fit.beta_interval[1],
-        "plateau": fit.plateau,
-        "plateau_se": fit.plateau_se,
-        "rise": fit.plateau - fit.offset,
-        "offset": fit.offset,
-        "offset_se": fit.offset_se,
-        "a_beta_per_s": flow,
-        "a_beta_se_per_s": fit.flow_se,
-        "relative_blood_volume": fit.plateau / blood,
-        "relative_flow_per_s": flow / blood,
-        "flow_ml_per_min_per_g": flow / blood * per_minute_and_gram,
-        "flow_se_ml_per_min_per_g": fit.flow_se / blood * per_minute_and_gram,
+        **with_interval("beta", "_per_s", beta, beta_error),
+        "beta_se_per_s": beta * beta_error,
+        "relative_blood_volume": volume,
+        **with_interval("relative_flow", "_per_s", volume * beta, flow_error),
+        **with_interval("flow", "_ml_per_min_per_g", absolute, flow_error),
+        "flow_se_ml_per_min_per_g": absolute * flow_error,
+        "curve_rate_per_s": fit.beta_per_s[index],
+        "plateau": plateau,
+        "plateau_se": plateau * fit.plateau_error[index],
+        "rise": plateau - offset,
+        "offset": offset,
+        "offset_se": blood_power * fit.offset_se[index],
+        "still_echo": plateau * flows.still_share[index],
+        "a_beta_per_s": plateau * fit.beta_per_s[index],
+        "a_beta_se_per_s": plateau * fit.beta_per_s[index] * fit.flow_error[index],
+        "flags": "; ".join(flag for flag, raised in flags.items() if raised),
     }

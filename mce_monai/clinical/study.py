@@ -1,47 +1,142 @@
-"""Putting a subject's views, and rest and stress, together."""
+"""Putting a subject's views, and rest and stress, together.
+
+The rows that go in are those of `perfusion.csv`, each with its clip's `view` and that clip's `reasons` for review.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mce_monai.clinical.findings import Row
+from mce_monai.clinical.segment_flow import NORMALISATION_ERROR, SHAPE_ERROR, Z_95, with_interval
 from mce_monai.clinical.segments import SEGMENT_NAMES, TERRITORIES
 
-_MERGED = ("beta_per_s", "relative_blood_volume", "relative_flow_per_s", "flow_ml_per_min_per_g")
+Rows = Sequence[Mapping[str, Any]]
+
+RESERVE_THRESHOLD = 1.94
+"""Below this, a territory's reserve under adenosine told a stenosis of 50% or more (Vogel et al., Heart 95:377)."""
+_FLOW_ERROR = float(np.hypot(SHAPE_ERROR, NORMALISATION_ERROR))
+# Each measure's name and unit, and the part of its error that all of a subject's clips share.
+_MEASURES = (
+    ("beta", "_per_s", SHAPE_ERROR),
+    ("relative_flow", "_per_s", _FLOW_ERROR),
+    ("flow", "_ml_per_min_per_g", _FLOW_ERROR),
+)
+_RESERVES = {"flow_reserve": _MEASURES[1], "beta_reserve": _MEASURES[0]}
+_REPLACED_PROBE_ERROR = 0.09  # the plane and its shadows are never quite the same twice
+_DISAGREEMENT = 2.5  # standard errors
+_ALIKE_WITHIN_CLIP = 0.3  # the correlation of two segments' errors, since they share their beats
 
 
-def merge_views(rows: Sequence[Mapping[str, Any]]) -> list[Row]:
-    """Merge the perfusion rows of all clips at rest, or all under stress, into one row for each of the 17 segments.
+class _Estimate(NamedTuple):
+    """A logarithm and its standard error."""
 
-    A segment that several views show gets the mean of those that could analyse it, and `views` counts them. "No refill"
-    in any view stands, since a mean would hide it. A segment that no clip shows is `not_in_view`.
+    log: float
+    error: float
+
+
+def merge_views(rows: Rows, at_rest: Rows = ()) -> list[Row]:
+    """Merge the rows of one stage's clips into one row for each of the 17 segments.
+
+    Views are weighted by their precision. A reserve is formed within each view first, because a view's errors largely
+    cancel in it. "No refill" in any view stands, since a mean would hide it.
+
+    Args:
+        rows: those of all clips at rest, or all under stress.
+        at_rest: under stress, the rows of the clips at rest. With them there are reserves.
+
+    Returns:
+        Rows whose `status` is that of the clips, `not_in_view`, or `review` if a clip or their disagreement asks for
+        it.
     """
     merged = []
     for number, name in SEGMENT_NAMES.items():
         seen = [row for row in rows if row["segment"] == number]
         statuses = [row["status"] for row in seen]
         status = next((s for s in ("no_refill", "ok") if s in statuses), statuses[0] if seen else "not_in_view")
-        row: Row = {
-            "segment": number,
-            "name": name,
-            "territory": TERRITORIES[number],
-            "status": status,
-            "views": statuses.count("ok"),
-        }
-        for key in _MERGED:
-            values = np.array([view.get(key) for view in seen if view["status"] == status == "ok"], dtype=float)
-            row[key] = float(np.nanmean(values)) if np.isfinite(values).any() else np.nan
-        merged.append(row)
+        used = [row for row in seen if row["status"] == status]
+        figures, doubts = _merged_figures(used if status == "ok" else [])
+        if at_rest:
+            partners = [
+                row for row in at_rest if row["segment"] == number and row["view"] in {own["view"] for own in used}
+            ]
+            reserves, more = _reserves(partners, used)
+            figures, doubts, used = figures | reserves, doubts + more, used + partners
+        doubts += [reason for row in used for reason in row.get("reasons", ())]
+        flags = [flag for row in used for flag in (row.get("flags") or "").split("; ") if flag]
+        head = {"segment": number, "name": name, "territory": TERRITORIES[number]}
+        head |= {"status": "review" if status == "ok" and doubts else status, "views": statuses.count("ok")}
+        merged.append(head | figures | {"flags": "; ".join(dict.fromkeys(doubts + flags))})
     return merged
 
 
-def reserve(rest: Mapping[str, Any], stress: Mapping[str, Any]) -> Row:
-    """Return one segment's `flow_reserve` and `beta_reserve`, the ratios of its `stress` row to its `rest` row.
+def _estimate(row: Mapping[str, Any], name: str, unit: str = "", shared: float = 0.0) -> _Estimate | None:
+    """A row's figure, with its error less a `shared` part; None if it has none."""
+    value, high = (row.get(key) or np.nan for key in (f"{name}{unit}", f"{name}_high{unit}"))
+    if not np.isfinite(value * high):
+        return None
+    return _Estimate(np.log(value), np.sqrt(max((np.log(high / value) / Z_95) ** 2 - shared**2, 1e-6)))
 
-    Flow is normalised by the cavity, because the gain may differ between clips.
+
+def _pooled(estimates: Sequence[_Estimate | None]) -> tuple[_Estimate, bool]:
+    """The mean by precision, whose error grows if the estimates disagree, and whether they clearly do."""
+    logs, errors = np.array([one for one in estimates if one is not None]).reshape(-1, 2).T
+    if not len(logs):
+        return _Estimate(np.nan, np.nan), False
+    weights = errors**-2
+    mean = np.average(logs, weights=weights)
+    excess = np.sqrt((weights * (logs - mean) ** 2).sum() / max(len(logs) - 1, 1))
+    return _Estimate(mean, max(excess, 1) / np.sqrt(weights.sum())), excess > _DISAGREEMENT
+
+
+def _merged_figures(rows: Rows) -> tuple[Row, list[str]]:
+    figures: Row = {}
+    disagree = False
+    for name, unit, _ in _MEASURES:
+        pooled, differs = _pooled([_estimate(row, name, unit, SHAPE_ERROR) for row in rows])
+        figures |= with_interval(name, unit, np.exp(pooled.log), np.hypot(pooled.error, SHAPE_ERROR))
+        disagree |= differs
+    figures["relative_blood_volume"] = figures["relative_flow_per_s"] / figures["beta_per_s"]
+    return figures, ["the views disagree"] * bool(disagree)
+
+
+def _reserves(rest: Rows, stress: Rows) -> tuple[Row, list[str]]:
+    pairs = [(before, after) for after in stress for before in rest if before["view"] == after["view"]]
+    figures: Row = {}
+    disagree = False
+    for reserve, measure in _RESERVES.items():
+        ratios = [_ratio(*(_estimate(row, *measure) for row in pair)) for pair in pairs]
+        pooled, differs = _pooled(ratios)
+        figures |= with_interval(reserve, "", np.exp(pooled.log), pooled.error)
+        disagree |= differs
+        if any((before["status"], after["status"]) == ("ok", "no_refill") for before, after in pairs):
+            figures[reserve] = 0.0
+    return figures, ["the views' reserves disagree"] * bool(disagree)
+
+
+def _ratio(rest: _Estimate | None, stress: _Estimate | None) -> _Estimate | None:
+    if rest is None or stress is None:
+        return None
+    return _Estimate(stress.log - rest.log, float(np.linalg.norm([rest.error, stress.error, _REPLACED_PROBE_ERROR])))
+
+
+def artery_summary(segments: Rows) -> list[Row]:
+    """Give a row for each coronary artery: the geometric mean of the segments of `merge_views` that it usually feeds.
+
+    Segments count alike, so that a precise normal one cannot outweigh a defect. Those with no refill are counted.
     """
-    return {
-        "flow_reserve": stress["relative_flow_per_s"] / rest["relative_flow_per_s"],
-        "beta_reserve": stress["beta_per_s"] / rest["beta_per_s"],
-    }
+    summary = []
+    for artery in dict.fromkeys(TERRITORIES.values()):
+        own = [row for row in segments if row["territory"] == artery]
+        statuses = [row["status"] for row in own]
+        status = next((s for s in ("no_refill", "review", "ok") if s in statuses), "not_analysed")
+        row: Row = {"territory": artery, "status": status, "segments": statuses.count("ok") + statuses.count("review")}
+        row["no_refill"] = statuses.count("no_refill")
+        for name, unit, shared in (*_MEASURES, *((name, "", 0.0) for name in _RESERVES if name in own[0])):
+            found = [one for segment in own if (one := _estimate(segment, name, unit, shared)) is not None]
+            logs, errors = np.array(found or [_Estimate(np.nan, np.nan)]).T
+            variance = np.interp(_ALIKE_WITHIN_CLIP, [0, 1], [np.mean(errors**2) / len(errors), errors.mean() ** 2])
+            row |= with_interval(name, unit, np.exp(logs.mean()), np.sqrt(variance + shared**2))
+        summary.append(row)
+    return summary

@@ -18,7 +18,7 @@ from mce_monai.errors import InputError
 from mce_monai.io.files import replacing, write_json
 from mce_monai.io.masks import write_mask
 from mce_monai.io.reader import read_clip, read_label_map
-from mce_monai.shape.landmarks import ENDO_APEX, label_from_landmarks, landmarks_from_label
+from mce_monai.shape.landmarks import CAVITY, ENDO_APEX, label_from_landmarks, landmarks_from_label
 from mce_monai.simulate.contrast import Sector, nominal_spacing
 from mce_monai.simulate.flash_clip import Anatomy, FlashClip, Study
 from mce_monai.simulate.screen import Screen
@@ -72,7 +72,7 @@ def write_simulated_clips(
 
 
 def anatomy_of(case: Case, cases: Sequence[Case] = ()) -> Anatomy:
-    """Give the anatomy of a label map, with the ES contour of the same patient and view if `cases` has one.
+    """Give the anatomy of a label map, with its own motion if it is a clip, or else that of its ES in `cases`.
 
     If its B-mode picture lies beside it, the sector and the clutter are taken from that.
     """
@@ -80,17 +80,24 @@ def anatomy_of(case: Case, cases: Sequence[Case] = ()) -> Anatomy:
     clip = read_clip(case["image"]) if has_picture else read_label_map(case["label"])
     same = (case["patient"], case.get("view"), "ES")
     partners = [other for other in cases if (other["patient"], other.get("view"), other.get("phase")) == same]
-    ed, *es = (
-        landmarks_from_label(read_label_map(c["label"]).frames[0], aspect=clip.aspect) for c in [case, *partners[:1]]
-    )
+    labels = np.concatenate([read_label_map(own["label"]).frames for own in [case, *partners[:1]]])
+    areas = np.sum(labels == CAVITY, axis=(1, 2))
+    step = 1 if areas.argmin() >= areas.argmax() else -1
+    frames = range(areas.argmax(), areas.argmin() + step, step)
+    ed, *systole = (landmarks_from_label(labels[frame], aspect=clip.aspect) for frame in frames)
     spacing = nominal_spacing(ed, clip.aspect) if clip.spacing_mm is None else np.array(clip.spacing_mm)
-    picture = clip.frames[0]
+    picture = clip.frames[min(frames[0], len(clip.frames) - 1)]
     if has_picture:
         sector = Sector.of_picture(picture, spacing)
     else:
         sector = Sector((ed[ENDO_APEX, 0] * spacing[0], 0.0), (-0.75, 0.75), len(picture) * spacing[1])
     return Anatomy(
-        ed * spacing, es[0] * spacing if es else None, sector, picture.shape, spacing, picture if has_picture else None
+        ed * spacing,
+        np.stack(systole) * spacing if systole else None,
+        sector,
+        picture.shape,
+        spacing,
+        picture if has_picture else None,
     )
 
 

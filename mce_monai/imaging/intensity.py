@@ -1,8 +1,12 @@
 """Grey levels: 8-bit conversion and histogram equalisation."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mce_monai.compiled import kernel
+
+_LEAST_USED = 8  # a picture that stays below this part of its stated range was padded to more bits than it has
 
 
 def to_bytes(values: np.ndarray) -> np.ndarray:
@@ -10,21 +14,42 @@ def to_bytes(values: np.ndarray) -> np.ndarray:
     return np.clip(values + 0.5, 0, 255).astype(np.uint8)
 
 
-def to_grey_levels(values: np.ndarray) -> np.ndarray:
-    """Convert (T, ...) frames of any numeric type to 8-bit grey levels, all frames alike.
+class GreyScale(NamedTuple):
+    """Which stored values are black and white."""
 
-    8-bit frames come back as they are, and values that are never negative and peak above 32 and at no more than 255 are
-    only rounded. Otherwise the range from zero (or a negative minimum) to the maximum is scaled to 0-255. NaN becomes
-    0.
+    black: float
+    white: float
+    is_guessed: bool = False
+    """Whether the brightest pixel was taken for white, since nothing says which value is."""
+
+
+def grey_scale(values: np.ndarray, white: float | None = None) -> GreyScale:
+    """Find the scale of frames of any numeric type, given the `white` that their file may state.
+
+    Without one, values that are never negative and peak above 32 and at no more than 255 count as 8-bit levels. Any
+    others span the range from zero, or a negative minimum, to their maximum.
     """
-    if values.dtype == np.uint8:
-        return values
+    if values.dtype == np.uint8 and white in (None, 255):
+        return GreyScale(0, 255)
     finite = values[np.isfinite(values)] if values.dtype.kind == "f" else values
     low, high = (min(float(finite.min()), 0.0), float(finite.max())) if finite.size else (0.0, 0.0)
-    gain = 1.0 if (low == 0 and 32 < high <= 255) or high == low else 255 / (high - low)
-    out = np.empty(values.shape, np.uint8)
+    if low == 0 and white is not None and white / _LEAST_USED < high <= white:
+        return GreyScale(0, white)
+    return GreyScale(low, low + 255) if (low == 0 and 32 < high <= 255) or high == low else GreyScale(low, high, True)
+
+
+def to_grey_levels(values: np.ndarray, scale: GreyScale | None = None, *, rounded: bool = True) -> np.ndarray:
+    """Convert (T, ...) frames to 8-bit grey levels, by default on their own `grey_scale`. NaN becomes 0.
+
+    Unless they are to be `rounded`, all but 8-bit frames become float32 and keep their fractions.
+    """
+    black, white, _ = scale or grey_scale(values)
+    if values.dtype == np.uint8 and white == 255:
+        return values
+    out = np.empty(values.shape, np.uint8 if rounded else np.float32)
     for index, plane in enumerate(values):  # a float copy of a whole clip would be several times its size
-        out[index] = to_bytes(np.nan_to_num((plane.astype(np.float32) - low) * gain))
+        levels = np.nan_to_num((plane.astype(np.float32) - black) * (255 / (white - black)), posinf=255, neginf=0)
+        out[index] = to_bytes(levels) if rounded else levels
     return out
 
 

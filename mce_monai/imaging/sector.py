@@ -8,7 +8,7 @@ from scipy import ndimage
 from mce_monai.errors import InputError
 
 _WORKING_SIZE = 200
-_SAMPLED_FRAMES = 16
+SAMPLED_FRAMES = 16
 _LEAST_RANGE = 4  # grey levels; a network would draw a ventricle from a blank sector's outline alone
 _ANGLES = np.linspace(0, 2 * np.pi, 96, endpoint=False)
 _DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -30,7 +30,7 @@ def find_sector(frames: np.ndarray) -> np.ndarray:
         InputError: if no area looks like echoes.
     """
     step = max(1, round(max(frames.shape[1:]) / _WORKING_SIZE))
-    frame_step = math.ceil(len(frames) / _SAMPLED_FRAMES)
+    frame_step = math.ceil(len(frames) / SAMPLED_FRAMES)
     sample = frames[::frame_step, ::step, ::step]
     brightest = sample.max(axis=0)
     lit = brightest > _background(brightest) + 1

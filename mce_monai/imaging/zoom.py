@@ -7,8 +7,9 @@ from mce_monai.imaging.warp import affine, view_matrix, warp
 
 _SIDE = 64
 _ZOOMS = np.exp(np.linspace(-0.6, 0.6, 49))
-_LEAST_CHANGE = 0.035  # of the logarithm; beating and breathing explain less
-_SETTLED, _LEAST_FRAMES = 24, 3
+_LEAST_CHANGE = 0.06  # of the logarithm; beating and breathing explain less
+_SETTLED = 24  # frames
+_LEAST_EARLY_CHANGE = 0.085  # with fewer on one side, their mean still shows a phase of the beat
 _SUSPICIOUS_JUMP = 1.3  # times the usual difference between two frames
 _MOST_SUSPECTS = 12
 _EXPLAINED = 0.75  # a zoom must leave at most this share of what a mere shift leaves unexplained
@@ -33,7 +34,8 @@ def magnifications(frames: np.ndarray, skipped: np.ndarray | None = None) -> np.
     for index in np.argsort(-jumps * is_suspect)[: min(is_suspect.sum(), _MOST_SUSPECTS)]:
         # Between two frames a contraction can pass for a zoom, but not between the means of the beats on either side.
         sides = small[max(index + 1 - _SETTLED, 0) : index + 1], small[index + 1 : index + 1 + _SETTLED]
-        if min(map(len, sides)) >= _LEAST_FRAMES and (zoom := _zoom_between(small[index], small[index + 1])) != 1:
+        least = _LEAST_CHANGE if min(map(len, sides)) == _SETTLED else _LEAST_EARLY_CHANGE
+        if abs(np.log(zoom := _zoom_between(small[index], small[index + 1]))) > least:
             lasting = _zoom_between(*(side.mean(axis=0) for side in sides))
             result[usable[index + 1] :] *= zoom if np.log(lasting) / np.log(zoom) > 0.5 else 1
     return result

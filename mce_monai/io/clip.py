@@ -37,7 +37,11 @@ class Clip:
     r_waves_s: np.ndarray | None = None
     """When the ECG had its R waves, from the first frame on."""
     frame_numbers: np.ndarray | None = None
-    """What the frames were called, where that can show that some were left out."""
+    """Each frame's place in an even sequence, where names or time stamps can show that some were left out."""
+    white: float | None = None
+    """The stored value that stands for white, if the file states it."""
+    is_stretched: bool = False
+    """Whether the brightest pixel had to be taken for white."""
 
     def world_affine(self) -> np.ndarray:
         """Give the 4 x 4 affine, whose pixels have `spacing_mm`, or the width 1 where that is unknown.

@@ -10,10 +10,9 @@ import numpy as np
 import pydicom
 from pydicom import uid
 from pydicom.encaps import generate_frames
-from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels, pixel_array
+from pydicom.pixels import apply_color_lut, convert_color_space, get_decoder, iter_pixels, pixel_array
 
 from mce_monai.errors import InputError
-from mce_monai.imaging.intensity import to_grey_levels
 from mce_monai.imaging.tints import find_tint, palette_levels
 from mce_monai.io.clip import Clip, check_clip_size, stack_frames
 from mce_monai.io.pictures import read_video
@@ -21,6 +20,7 @@ from mce_monai.io.pictures import read_video
 _FORMAT_2D = 1
 _DATA_TISSUE, _DATA_COLOUR_FLOW = 1, 2
 _UNIT_CM = 3
+_YBR_NOISE, _LEAST_BLACK = 10, 0.08
 _EDGE_TOLERANCE = 2  # scanners disagree on whether a region's last pixel counts
 
 
@@ -79,6 +79,10 @@ def _grey_conversion(
     def eight_bit(frame: np.ndarray) -> np.ndarray:
         return frame if frame.dtype == np.uint8 else (frame >> max(header.BitsStored - 8, 0)).astype(np.uint8)
 
+    # Black in YBR is (0, 128, 128). Some exports keep those numbers and call them RGB.
+    if np.mean(np.abs(eight_bit(sample) - np.array([0, 128, 128])).max(axis=2) < _YBR_NOISE) > _LEAST_BLACK:
+        found = find_tint(convert_color_space(eight_bit(sample), "YBR_FULL", "RGB"), tint)
+        return found.name, lambda frame: found.grey(convert_color_space(eight_bit(frame), "YBR_FULL", "RGB"))
     found = find_tint(eight_bit(sample), tint)
     return found.name, lambda frame: found.grey(eight_bit(frame))
 
@@ -99,7 +103,9 @@ def _decode(path: Path, header: pydicom.Dataset, region: pydicom.Dataset | None,
     if syntax.is_deflated:  # which cannot be read a frame at a time
         source["src"] = pydicom.dcmread(path)
     name, to_grey = _grey_conversion(partial(pixel_array, **source, index=count - 1), header, region, tint)
-    return Clip(to_grey_levels(stack_frames(iter_pixels(**source), count, to_grey)), tint=name)
+    is_grey = header.PhotometricInterpretation.startswith("MONOCHROME")
+    white = 2 ** (header.BitsStored - header.PixelRepresentation) - 1 if is_grey else None
+    return Clip(stack_frames(iter_pixels(**source), count, to_grey), tint=name, white=white)
 
 
 def _bounds(region: pydicom.Dataset) -> tuple[int, int, int, int]:

@@ -103,17 +103,28 @@ def read_video(file: BinaryIO, tint: str | None) -> Clip:
         claimed, shape, ratio = stream.frames, (stream.height, stream.width), stream.sample_aspect_ratio
         check_clip_size(max(claimed, 1), *shape)
         is_avi = container.format.name == "avi"
-        packets = [(p.is_discard, p.is_corrupt, p.dts or 0) for p in container.demux(stream) if p.size]
+        packets = [(p.is_discard, p.is_corrupt, p.dts or 0, p.pts) for p in container.demux(stream) if p.size]
     # An AVI file counts a repeated frame without storing it, but its frames' time stamps are their numbers.
     if not packets or packets[-1][1] or (packets[-1][2] + 1 if is_avi else len(packets)) < claimed:
         raise InputError(f"the file is cut short after {len(packets)} frames")
-    count = sum(not discarded for discarded, _, _ in packets)
+    count = sum(not discarded for discarded, *_ in packets)
     check_clip_size(count, *shape)
     remaining = decoded()
     early = list(islice(remaining, _TINT_SAMPLES))
     found = find_tint(max((frame.to_ndarray(format="rgb24") for frame in early), key=np.sum), tint)
     frames = stack_frames(chain(early, remaining), count, lambda frame: found.grey(frame.to_ndarray(format="rgb24")))
-    return Clip(frames, aspect=1 / float(ratio or 1), tint=found.name)
+    stamps = np.sort(
+        [order if is_avi or shown is None else shown for discarded, _, order, shown in packets if not discarded]
+    )
+    return Clip(frames, aspect=1 / float(ratio or 1), tint=found.name, frame_numbers=_frame_numbers(stamps))
+
+
+def _frame_numbers(stamps: np.ndarray) -> np.ndarray | None:
+    """Count the usual steps between a video's time stamps, in which a dropped frame leaves a gap."""
+    steps = np.diff(stamps)
+    if not len(steps) or steps.min() <= 0:
+        return None
+    return np.cumsum([0, *np.maximum(np.rint(steps / np.percentile(steps, 25, method="lower")), 1)])
 
 
 def clip_from_array(array: np.ndarray, tint: str | None) -> Clip:

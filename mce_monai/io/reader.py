@@ -8,7 +8,7 @@ import numpy as np
 from pydicom.misc import is_dicom
 
 from mce_monai.errors import InputError, one_line
-from mce_monai.imaging.intensity import to_grey_levels
+from mce_monai.imaging.intensity import grey_scale, to_grey_levels
 from mce_monai.io.clip import MIN_SIDE, Clip, check_clip_size
 from mce_monai.io.dicom import read_dicom
 from mce_monai.io.grids import GRID_SUFFIXES, read_grid
@@ -42,7 +42,9 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"the file cannot be decoded ({cause})") from error
 
 
-def read_clip(source: str | Path | np.ndarray, *, pane: int | None = None, tint: str | None = None) -> Clip:
+def read_clip(
+    source: str | Path | np.ndarray, *, pane: int | None = None, tint: str | None = None, precise: bool = False
+) -> Clip:
     """Read 2D echo as 8-bit grey frames.
 
     Args:
@@ -50,13 +52,16 @@ def read_clip(source: str | Path | np.ndarray, *, pane: int | None = None, tint:
             pydicom gives it, which is copied.
         pane: which tissue pane of a DICOM with several to keep, from 1 at the left.
         tint: the Matplotlib map that a colour picture was drawn with. By default it is recognised.
+        precise: give frames of more than 8 bits as float32 from 0 to 255, with their fractions.
 
     Raises:
         InputError: with the cause, for anything that cannot be read.
     """
     source = Path(source) if isinstance(source, str) else source
     clip = _read(source, pane, tint, indexed=False) if isinstance(source, Path) else clip_from_array(source, tint)
-    clip.frames = np.ascontiguousarray(to_grey_levels(clip.frames))
+    scale = grey_scale(clip.frames, clip.white)
+    clip.is_stretched = scale.is_guessed
+    clip.frames = np.ascontiguousarray(to_grey_levels(clip.frames, scale, rounded=not precise))
     if clip.spacing_mm is None and not any(note.startswith("calibration") for note in clip.notes):
         clip.notes.append(
             f"calibration unknown: the {'file' if isinstance(source, Path) else 'array'} gives no pixel size"

@@ -8,6 +8,7 @@ import numpy as np
 from mce_monai.compiled import thread_map
 from mce_monai.errors import InputError
 from mce_monai.imaging.warp import move_points
+from mce_monai.shape.after_flash import carried_over_flashes
 from mce_monai.shape.boxes import box_from_map, box_in_crop
 from mce_monai.shape.clip_model import LEAST_TRUST, bridged, misfits, smooth_clip
 from mce_monai.shape.crops import crop_to_picture, warp_channels
@@ -143,6 +144,7 @@ def fit_contours(
     # Without the clip's model, or in a clip that is poor throughout, no frame is replaced by its neighbours.
     is_replaced = skipped | ((trust == 0) & (stiffness > 0) & (np.percentile(trust, 75) > 0) & (count > 4))
     smooth = smooth_clip(own, np.maximum(trust, LEAST_TRUST) * ~is_replaced, times_s, pieces, stiffness)
+    smooth = carried_over_flashes(smooth, skipped, times_s) if stiffness > 0 else smooth
     signs = (bridged(values, skipped) for values in (agreement, prior_distance, misfits(own, smooth), uncertainty))
     agreement, prior_distance, jump, uncertainty = signs
     return smooth / square_pixels, FitQuality(agreement, prior_distance, jump, uncertainty, np.zeros(count, bool))

@@ -48,3 +48,13 @@ def transmural_lines(landmarks: np.ndarray, count: int) -> tuple[np.ndarray, np.
     nearest_on_edge = starts + np.clip(along, 0, 1)[..., None] * edges
     nearest_edge = ((nearest_on_edge - inner[:, None]) ** 2).sum(axis=2).argmin(axis=1)
     return inner, nearest_on_edge[np.arange(count), nearest_edge]
+
+
+def thinned(landmarks: np.ndarray, share: float) -> np.ndarray:
+    """Give (76, 2) landmarks whose wall has `share` of its thickness, and whose cavity is as it was."""
+    endocardium = landmarks[ENDOCARDIUM]
+    dense = points_along(endocardium, np.linspace(0, arc_lengths(endocardium)[-1], 400))
+    nearest = dense[np.linalg.norm(landmarks[:, None] - dense, axis=2).argmin(axis=1)]
+    result = nearest + share * (landmarks - nearest)
+    result[ENDOCARDIUM] = endocardium
+    return result

@@ -66,6 +66,23 @@ class Display:
         return 255 * level**self.gamma
 
 
+class Contrast(NamedTuple):
+    """Where the bubbles are in one frame."""
+
+    wall: np.ndarray
+    """The (2, 7) linear power of the inner and the outer half of each part of the wall."""
+    blood: float = 1.0
+    """The linear power of blood."""
+    swirl_db: float = 0.0
+    """How much darker the cavity's apex is when a flash has emptied it."""
+    emptied: float = 0.0
+    """How empty it is, from 1 just after the flash to 0 once it has filled again from the base."""
+    time_s: float = 0.0
+    """Moves the swirl's streaks on."""
+    attenuates: bool = True
+    """Whether fewer bubbles also absorb less."""
+
+
 class _BModeTexture(NamedTuple):
     """What a scene takes from a real B-mode frame."""
 
@@ -99,6 +116,7 @@ class ContrastScene:
         random: the source of the artefacts.
         bmode: a real 8-bit frame on that grid, from which clutter and dark chambers are taken.
         beams: how many beams there are; each has twice as many samples.
+        is_cluttered: whether the tissue round the heart has layers and patches.
         wide: draw artefacts from ranges wider than a usable perfusion study has, for training.
     """
 
@@ -113,6 +131,7 @@ class ContrastScene:
         *,
         bmode: np.ndarray | None = None,
         beams: int = 160,
+        is_cluttered: bool = True,
         wide: bool = False,
     ) -> None:
         uniform, self.harsh = random.uniform, 1.0 if wide else 0.5
@@ -148,7 +167,7 @@ class ContrastScene:
             for side in (1, -1)
             if random.rand() < 0.45 + 0.2 * side
         ]
-        self.swirl_db = uniform(0, 18) * (wide and random.rand() < 0.3)
+        self.streak_db = uniform(0, 18)
         self.loss_db_per_mm, self.time_gain = uniform(0.01, 0.3 * self.harsh**2), uniform(0.4, 1.0)
         self.noise = float(from_db(uniform(-42, -26 if wide else -36)))
         self.near_field = from_db(uniform(-18, 2 * self.harsh - 2) - self.reach * (uniform(0.5, 1.2) / self.harsh))
@@ -162,6 +181,7 @@ class ContrastScene:
             across_beams_db = uniform(8, 24) * np.exp(-(((middle - centre) / uniform(0.1, 0.3)) ** 2))
             self.shadow_db += across_beams_db * soft_inside(start - self.reach, 15)
         self.bmode_texture = None if bmode is None else _bmode_texture(bmode, random)
+        self.patches_db = 3 * smooth_noise(self.x.shape, (40, 14), random) if is_cluttered else None
 
     def _field(self, index: int, across: np.ndarray, up: np.ndarray, scale: float) -> np.ndarray:
         """Return smooth random pattern number `index`, of about unit spread, at `axis_coordinates`.
@@ -171,13 +191,12 @@ class ContrastScene:
         terms = zip((scale * self.waves[0][index]).tolist(), self.waves[1][index].tolist(), strict=True)
         return 0.8 * np.sum([np.sin(a * across + b * up + shift) for (a, b), shift in terms], axis=0)
 
-    def power(self, landmarks: np.ndarray, wall_power: np.ndarray, cavity_power: float = 1.0) -> np.ndarray:
+    def power(self, landmarks: np.ndarray, contrast: Contrast) -> np.ndarray:
         """Form the mean echo along the beams, before speckle.
 
         Args:
             landmarks: the ventricle's (76, 2) landmarks in this frame, in millimetres.
-            wall_power: the (7,) linear power of each part of the wall.
-            cavity_power: the linear power of blood.
+            contrast: where the bubbles are.
 
         Returns:
             The (samples, beams) linear powers.
@@ -186,10 +205,14 @@ class ContrastScene:
         length = float(np.linalg.norm(landmarks[ENDO_APEX] - base_of(landmarks)))
         in_cavity = signed_distance(landmarks[ENDOCARDIUM], self.x, self.y)
         outside = -signed_distance(landmarks[EPICARDIUM], self.x, self.y)
-        wall = wall_power.astype(np.float32)[wall_part(across, up)]
+        inner, outer = contrast.wall.astype(np.float32)[:, wall_part(across, up)]
+        wall = outer + (inner - outer) * soft_inside(outside - in_cavity, 2)
         bmode_levels = self._bmode_levels(landmarks)
 
         tissue_db = self.tissue_db + self.texture_db * self._field(0, across, up, 5)
+        if self.patches_db is not None:  # layers round the heart, and dark lung far from it
+            layers_db = 2.5 * np.sin(outside / 3.5 + 2 * self._field(1, across, up, 7))
+            tissue_db += self.patches_db + layers_db - 9 * soft_inside(35 - outside, 20) * (up < 0.9)
         clutter_db = 0 if self.bmode_texture is None else self.bmode_texture.clutter_db * bmode_levels
         tissue = from_db(np.minimum(tissue_db + clutter_db, -7))
         pericardium = soft_inside(np.abs(outside - 2.5) - 1.5)
@@ -206,19 +229,28 @@ class ContrastScene:
         for side, height, size in self.muscles:
             from_muscle = np.hypot(across - side * float(widths[int(side > 0)]), (up - height) / 2.2) * length - size
             cavity *= 1 - 0.95 * soft_inside(from_muscle)
-        if self.swirl_db:  # bubbles burst near the probe
-            cavity *= from_db(-self.swirl_db * soft_inside(0.85 - up + 0.1 * self._field(4, across, up, 8), 0.2))
         blood = np.maximum(
             cavity, self._other_chambers(landmarks, across, up, length, in_cavity, outside, bmode_levels)
         )
+        bubbles = blood * np.float32(contrast.blood)
+        if contrast.swirl_db * contrast.emptied > 0.05:
+            bubbles *= from_db(-self._swirl_db(across, up, contrast) * soft_inside(outside))
 
         crossed = np.cumsum(blood, axis=0) * self.step_mm
-        loss_db = self.loss_db_per_mm * (crossed - self.time_gain * np.minimum(self.reach, crossed.max()) * 0.7)
+        absorbing = np.cumsum(bubbles, axis=0) * self.step_mm if contrast.attenuates else crossed
+        loss_db = self.loss_db_per_mm * (absorbing - self.time_gain * np.minimum(self.reach, crossed.max()) * 0.7)
         # The cavity's bubbles shadow the wall beside it about as much as the blood beyond.
         loss_db = ndimage.uniform_filter1d(np.maximum(loss_db, 0), len(self.x[0]) // 5, axis=1)
         gain = from_db(self.gain_db - self.shadow_db - loss_db)
-        echo = (blood * cavity_power + (1 - blood) * muscle + self.near_field) * gain
+        echo = (bubbles + (1 - blood) * muscle + self.near_field) * gain
         return ndimage.gaussian_filter(echo, self.blur, truncate=2.0) + self.noise
+
+    def _swirl_db(self, across: np.ndarray, up: np.ndarray, contrast: Contrast) -> np.ndarray:
+        """Return the loss in a cavity that a flash has emptied: grey with black streaks, and darkest at the apex."""
+        curl, emptied = 0.15 * np.sin(6 * up + 5 * float(contrast.time_s)), float(contrast.emptied)
+        streaks = soft_inside(0.4 - self._field(4, 2 * (across + curl), up - 0.6 * float(contrast.time_s), 7), 0.6)
+        unfilled = np.clip(up + 1.2 * emptied - 1, 0, 1) * min(3 * emptied, 1) * soft_inside(-up, 0.1)
+        return unfilled * (contrast.swirl_db + self.streak_db * streaks * 0.7)
 
     def _bmode_levels(self, landmarks: np.ndarray) -> np.ndarray:
         """Return the B-mode texture along the beams, moved to follow `landmarks`, or zeros if there is none."""
@@ -301,6 +333,7 @@ def random_contrast_frame(
     *,
     view: str | None = None,
     wall_db: tuple[float, float] = (-30.0, -6.0),
+    swirl_prob: float = 0.4,
     beams: int = 80,
 ) -> np.ndarray:
     """Simulate a widely randomised contrast frame over the anatomy of a real B-mode frame.
@@ -312,6 +345,7 @@ def random_contrast_frame(
         random: the source of all draws.
         view: one of `VIEWS`; by default a random one.
         wall_db: the range from which the wall's power is drawn, relative to the cavity's.
+        swirl_prob: how often a flash has also emptied the cavity.
         beams: how many beams form the frame.
 
     Returns:
@@ -329,9 +363,14 @@ def random_contrast_frame(
         beams=beams,
         wide=True,
     )
-    wall = from_db(np.minimum(random.uniform(*wall_db) + random.uniform(0, 4) * random.standard_normal(7), -3))
-    display = Display(random.uniform(26, 52), random.uniform(-3, 8), float(np.exp(random.uniform(-0.1, 0.7))))
-    return scene.picture(scene.power(landmarks, wall), display, random)
+    level_db, swirl_db = random.uniform(*wall_db), random.uniform(4, 18) * (random.rand() < swirl_prob)
+    level_db = min(level_db, random.uniform(-0.8, -0.5) * swirl_db - 6)  # the flash has emptied the wall too
+    parts_db = level_db + random.uniform(0, 4) * random.standard_normal(7) + random.normal(0, 0.8, (2, 7))
+    contrast = Contrast(from_db(np.minimum(parts_db, -3)), 1.0, swirl_db, random.uniform(0.3, 1), random.uniform(0, 9))
+    display = Display(
+        random.uniform(26, 56), random.uniform(-3, 8), float(np.exp(random.uniform(-0.1, 0.7) * random.rand()))
+    )
+    return scene.picture(scene.power(landmarks, contrast), display, random)
 
 
 def nominal_spacing(landmarks_px: np.ndarray, aspect: float) -> np.ndarray:

@@ -1,14 +1,18 @@
 """A flash-replenishment clip whose contours and perfusion are known."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 
 from mce_monai.clinical.segments import segments_in, transmural_lines_by_part
 from mce_monai.imaging.warp import affine, move_points, remap
-from mce_monai.shape.wall import PART_COUNT
-from mce_monai.simulate.contrast import ContrastScene, Display, Sector, from_db
+from mce_monai.shape.wall import PART_COUNT, thinned
+from mce_monai.simulate.blood_flow import BloodFlow
+from mce_monai.simulate.contrast import Contrast, ContrastScene, Display, Sector, from_db
+from mce_monai.simulate.effects import Effects
 from mce_monai.simulate.heart2d import contracted, random_ventricle
 from mce_monai.simulate.parts import END_SYSTOLE, contraction
 
@@ -21,7 +25,8 @@ class Anatomy:
 
     Attributes:
         ed: the (76, 2) landmarks at end-diastole, in millimetres on the picture's grid.
-        es: the same at end-systole, or None to derive them from a random ejection fraction.
+        systole: (K, 76, 2) later contours at even steps, the last at end-systole; or None to derive one from a random
+            ejection fraction.
         sector: the fan of beams.
         shape: the picture's (height, width).
         spacing_mm: a pixel's (width, height).
@@ -29,7 +34,7 @@ class Anatomy:
     """
 
     ed: np.ndarray
-    es: np.ndarray | None
+    systole: np.ndarray | None
     sector: Sector
     shape: tuple[int, ...]
     spacing_mm: np.ndarray
@@ -60,6 +65,7 @@ class Study:
         defect: whether two or three neighbouring segments are poorly perfused.
         dynamic_range_db: the display's span from black to white.
         gamma: the bend of the grey curve; see `Display`.
+        effects: exactly which of `EFFECTS` make the clip harder; by default each one does by chance.
     """
 
     view: str = "A4C"
@@ -70,6 +76,7 @@ class Study:
     defect: bool = True
     dynamic_range_db: float = 50.0
     gamma: float = 1.0
+    effects: Sequence[str] | None = None
 
 
 class FlashClip:
@@ -84,16 +91,15 @@ class FlashClip:
         times_s: the (T,) frame times.
         flash: the (T,) mask of flash frames.
         landmarks_mm: the true (T, 76, 2) landmarks.
-        beta_per_s: the true (7,) refill rate of each part of the wall.
-        blood_volume: each part's (7,) plateau, as a share of the cavity's power.
+        flow: the true flow.
+        effects: the effects that this clip has.
     """
 
     def __init__(self, anatomy: Anatomy, study: Study, seed: int) -> None:
         self.anatomy, self.study, self.segments = anatomy, study, segments_in(study.view)
-        subject = np.random.RandomState([seed, 1])
-        self.es = contracted(anatomy.ed, subject.uniform(0.42, 0.68)) if anatomy.es is None else anatomy.es
-        self._draw_flow(np.random.RandomState([seed, 2]))
         self.seed = [seed, 3, self.segments[0], study.stress]
+        self.effects = effects = Effects(study.effects, seed, self.seed[2:])
+        self.flow = BloodFlow(self.segments, seed, effects, stress=study.stress, defect=study.defect)
         self.scene = ContrastScene(
             anatomy.ed,
             anatomy.sector,
@@ -102,61 +108,102 @@ class FlashClip:
             study.view.upper(),
             np.random.RandomState(self.seed[:3]),
             bmode=anatomy.bmode,
+            is_cluttered="clutter" in effects.names,
         )
         random = np.random.RandomState(self.seed)
-        self.display = Display(study.dynamic_range_db, random.uniform(5, 9), study.gamma)
-        self._draw_timeline(random)
+        white_db = effects.uniform("clipping", -0.5, 2.5, off=random.uniform(5, 9))
+        gamma = study.gamma * np.exp(effects.uniform("bent_curve", -0.05, 0.05))
+        self.display = Display(study.dynamic_range_db, white_db, gamma)
+        phases = self._draw_timeline(random)
+        self._draw_motion(phases, random)
+        self._draw_contrast()
+        self._draw_gains(phases)
 
-    def _draw_flow(self, random: np.random.RandomState) -> None:
-        beta = random.uniform(0.35, 0.7) * np.exp(0.08 * random.standard_normal(18))
-        volume = random.uniform(0.07, 0.12) * np.exp(0.08 * random.standard_normal(18))
-        # A defect covers neighbouring segments on one side of the A4C view, or its apex.
-        self.defects = [[3, 9], [9, 14], [14, 17, 16], [12, 6], [16, 12]][random.randint(5)] * self.study.defect
-        slower, emptier = random.uniform(0.45, 0.65), random.uniform(0.5, 0.75)
-        faster, fuller = np.full(18, random.uniform(1.6, 2.6)), np.full(18, random.uniform(1.0, 1.25))
-        beta[self.defects] *= slower
-        volume[self.defects] *= emptier
-        faster[self.defects], fuller[self.defects] = 1.15, 1.0
-        self.beta_per_s = (beta * faster**self.study.stress)[list(self.segments)]
-        self.blood_volume = (volume * fuller**self.study.stress)[list(self.segments)]
-
-    def _draw_timeline(self, random: np.random.RandomState) -> None:
+    def _draw_timeline(self, random: np.random.RandomState) -> np.ndarray:
+        """Set the frames' times and the flash, and give each frame's phase in beats."""
         study, interval = self.study, 1 / self.study.frame_rate
-        beat_s = 60 / random.uniform(*((85, 115) if study.stress else (58, 82)))
+        self.beat_s = beat_s = 60 / random.uniform(*((85, 115) if study.stress else (58, 82)))
         first = round(random.uniform(0.8, 1.6) * study.frame_rate)
         end = first + random.randint(5, 16)
         times = np.arange(end + round(study.refill_s * study.frame_rate)) * interval
         beat_lengths = beat_s * (1 + 0.025 * random.standard_normal(round(times[-1] / beat_s) + 6))
+        if (ectopic := self.effects.random("ectopic")) is not None:
+            for early in ectopic.randint(2, len(beat_lengths) - 3, size=2):
+                beat_lengths[early : early + 2] = beat_s * np.array([0.65, 1.35])
         starts = np.cumsum(beat_lengths) - (1 + random.rand()) * beat_s - 0.1
-        self.zero_s, flash = times[end - 1] + interval, times[first:end]
+        flash = times[first:end]
+        self.zero_s = flash[-1] + interval * self.effects.uniform("flash_timing", 0.05, 1, off=1.0)
         if study.triggered:
             systoles = np.interp(np.arange(len(starts) - 1) + END_SYSTOLE, np.arange(len(starts)), starts)
             before = systoles[(systoles >= 0) & (systoles < flash[0] - interval)]
-            after = systoles[(systoles >= self.zero_s) & (systoles <= times[-1])]
+            after = systoles[(systoles >= flash[-1] + interval) & (systoles <= times[-1])]
             times = np.concatenate([before, flash, after])
-        self.times_s, self.flash = times, np.isin(times, flash)
+        self.flash_end_s = flash[-1]
+        self.times_s = times[~np.isin(times, flash)] if "unrecorded_flash" in self.effects.names else times
+        self.flash = np.isin(self.times_s, flash)
+        return np.interp(self.times_s, starts, np.arange(len(starts)))
 
-        squeeze = np.array([contraction(phase) for phase in np.interp(times, starts, np.arange(len(starts)))])
-        breath = np.sin(2 * np.pi * (times / random.uniform(3.5, 5) + random.rand()))[:, None]
-        drift = (times / times[-1] - 0.5)[:, None]
-        centre = self.anatomy.ed.mean(axis=0)
+    def _draw_motion(self, phases: np.ndarray, random: np.random.RandomState) -> None:
+        times, ed, systole = self.times_s, self.anatomy.ed, self.anatomy.systole
+        if systole is None:
+            systole = contracted(ed, np.random.RandomState([self.seed[0], 1]).uniform(0.42, 0.68))[None]
+        wall_share = self.effects.uniform("thin_wall", 0.84, 0.92, off=1.0)
+        keys = np.stack([thinned(points, wall_share) for points in (ed, *systole)])
+        self.squeeze = np.array([contraction(phase) for phase in phases])
+        beating = make_interp_spline(np.linspace(0, 1, len(keys)), keys, k=1)(self.squeeze)
+        self.breath = np.sin(2 * np.pi * (times / random.uniform(3.5, 5) + random.rand()))
+        breath, drift, centre = self.breath[:, None], (times / times[-1] - 0.5)[:, None], ed.mean(axis=0)
         pose = affine(
             shift=centre + breath * random.uniform(-2.5, 2.5, 2) + drift * random.uniform(-5, 5, 2),
+            scale=1 + breath * self.effects.uniform("breathing_plane", -0.04, 0.04) * np.array([1, 0.4]),
             angle_deg=(breath * random.uniform(-1.5, 1.5) + drift * random.uniform(-4, 4))[:, 0],
         )
-        beating = self.anatomy.ed + squeeze[:, None, None] * (self.es - self.anatomy.ed)
         self.landmarks_mm = move_points(beating - centre, pose)
+
+    def _draw_contrast(self) -> None:
+        effects, since = self.effects, self.times_s - self.zero_s
+        self._decay_per_s = effects.uniform("fading", -0.02, 0.05) + effects.uniform("bolus", 0.08, 0.14)
+        # A plane that moves meets bubbles that the flash never reached.
+        off_plane = np.abs(self.breath - np.interp(0, since, self.breath)) / 2
+        self._destroyed = effects.uniform("weak_flash", 0.6, 0.85, off=0.98) * (
+            1 - effects.uniform("breathing_plane", 0.03, 0.15) * off_plane
+        )
+        self._swirl_db = effects.uniform("swirl", 6, 16)
+        lasts_s = effects.uniform("swirl", 0.5, 1.3, off=1.0)
+        self._emptied = np.where(since < 0, self.flash / 2, np.exp(-((np.abs(since) / lasts_s) ** 1.5)))
+
+    def _draw_gains(self, phases: np.ndarray) -> None:
+        """Set each frame's gain for the whole picture, and a further one for each part of the wall."""
+        step_db = self.effects.uniform("gain_step", 2, 4) * np.sign(self.effects.uniform("gain_step", -1, 0.5))
+        self._gain = from_db(step_db * (self.times_s > self.zero_s + self.effects.uniform("gain_step", 0.5, 7)))
+        self._wall_gain = np.ones((len(phases), PART_COUNT))
+        if (random := self.effects.random("beat_noise")) is not None:
+            beats = np.arange(int(phases[-1]) + 2)
+            logs = random.normal(0, 0.03, (len(beats), 1)) + random.normal(0, 0.04, (len(beats), PART_COUNT))
+            for beat in np.flatnonzero(random.rand(len(beats)) < 0.1):  # 30% off, in several segments at once
+                first = random.randint(PART_COUNT - 2)
+                logs[beat, first : first + random.randint(3, 6)] += np.log(random.choice([0.7, 1.3]))
+            self._wall_gain = np.exp(logs)[phases.astype(int)]
+            self._gain = self._gain * np.exp(np.interp(phases, beats + END_SYSTOLE, random.normal(0, 0.07, len(beats))))
+
+    def _concentration(self, since_s: np.ndarray) -> np.ndarray:
+        """The blood's bubbles at times since the flash. They were steady until a little before the clip."""
+        return np.exp(-self._decay_per_s * np.maximum(since_s, -self.zero_s - 2))
 
     def frame(self, index: int) -> np.ndarray:
         """Return the 8-bit (H, W) frame at `index`, which is the same in whatever order frames are asked for."""
-        since = self.times_s[index] - self.zero_s
+        since = round(self.times_s[index] - self.zero_s, 9)
+        blood, gain = float(self._concentration(np.array(since))), self._gain[index]
         if self.flash[index]:  # tissue answers too at high power
-            power = self.scene.power(self.landmarks_mm[index], np.full(PART_COUNT, 0.15)) * from_db(_FLASH_DB)
-        elif since < -1e-9:
-            power = self.scene.power(self.landmarks_mm[index], self.blood_volume)
+            wall, gain = np.full((2, PART_COUNT), 0.15), gain * from_db(_FLASH_DB)
         else:
-            wall = self.blood_volume * (1 - 0.98 * np.exp(-self.beta_per_s * since))
-            power = self.scene.power(self.landmarks_mm[index], wall, 1 - 0.2 * float(np.exp(-since / 0.7)))
+            bubbles = self.flow.bubbles(since, self._concentration, self._destroyed[index], self.squeeze[index])
+            wall = bubbles * self._wall_gain[index] + self.flow.tissue_echo
+            blood *= 1 - 0.2 * float(np.exp(-abs(since) / 0.7)) * (since >= 0)
+        contrast = Contrast(
+            wall, blood, self._swirl_db, self._emptied[index], since, "attenuation" in self.effects.names
+        )
+        power = self.scene.power(self.landmarks_mm[index], contrast) * np.float32(gain)
         return self.scene.picture(power, self.display, np.random.RandomState([*self.seed, index]))
 
     def truth(self) -> dict[str, Any]:
@@ -174,10 +221,9 @@ class FlashClip:
         segments = [
             {
                 "segment": number,
-                "beta_per_s": self.beta_per_s[part],
-                "relative_blood_volume": self.blood_volume[part],
-                "relative_flow_per_s": self.beta_per_s[part] * self.blood_volume[part],
-                "defect": number in self.defects,
+                **self.flow.truth(part),
+                "defect": number in self.flow.defects,
+                "shadow_db": shadow_db[parts == part].mean(),
                 "obscured": bool(shadow_db[parts == part].mean() > 3 or seen[parts == part].mean() < 0.5),
             }
             for part, number in enumerate(self.segments)
@@ -185,6 +231,8 @@ class FlashClip:
         return {
             "simulated": True,
             **vars(self.study),
-            "flash_end_frame": int(np.flatnonzero(self.flash)[-1]) + 1,
+            "effects": self.effects.names,
+            "beat_s": self.beat_s,
+            "flash_end_frame": int(np.sum(self.times_s <= self.flash_end_s)),
             "segments": segments,
         }

@@ -33,6 +33,8 @@ from mce_monai.transforms.landmarks import (
     LandmarksToBoxd,
     LandmarksToLabel,
     LandmarksToLabeld,
+    ThinWall,
+    ThinWalld,
 )
 from mce_monai.transforms.load import LoadLabelMap, LoadLabelMapd, LoadUltrasound, LoadUltrasoundd
 from mce_monai.transforms.load_volume import LoadVolume, LoadVolumed, LoadVolumeLabel, LoadVolumeLabeld
@@ -195,4 +197,6 @@ __all__ = [
     "SectorBoxd",
     "StandardizeIntensity",
     "StandardizeIntensityd",
+    "ThinWall",
+    "ThinWalld",
 ]

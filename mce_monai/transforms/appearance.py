@@ -152,11 +152,12 @@ class RandContrast(RandomizableTransform):
     Args:
         prob: how often the picture is redrawn.
         wall_db: the range of the wall's power below the cavity's: about -30 just after a flash, -6 when very bright.
+        swirl_prob: how often a flash has also emptied the cavity.
     """
 
-    def __init__(self, prob: float = 1.0, wall_db: Sequence[float] = (-30.0, -6.0)) -> None:
+    def __init__(self, prob: float = 1.0, wall_db: Sequence[float] = (-30.0, -6.0), swirl_prob: float = 0.4) -> None:
         super().__init__(prob)
-        self.wall_db = (wall_db[0], wall_db[1])
+        self.wall_db, self.swirl_prob = (wall_db[0], wall_db[1]), swirl_prob
 
     def __call__(self, image: NdarrayOrTensor, landmarks: NdarrayOrTensor) -> MetaTensor:
         self.randomize(None)
@@ -165,7 +166,7 @@ class RandContrast(RandomizableTransform):
         contours = landmarks_of(points_on(landmarks, image))
         spacing = nominal_spacing(contours[0], aspect_of(image))
         frames = [
-            random_contrast_frame(frame, points, spacing, self.R, wall_db=self.wall_db)
+            random_contrast_frame(frame, points, spacing, self.R, wall_db=self.wall_db, swirl_prob=self.swirl_prob)
             for frame, points in with_same_draws(zip(grey_frames_of(image), contours, strict=True), self.R)
         ]
         return image_like(np.stack(frames)[:, None], image)
@@ -182,8 +183,13 @@ class RandContrastd(RandomForm):
         *,
         prob: float = 1.0,
         wall_db: Sequence[float] = (-30.0, -6.0),
+        swirl_prob: float = 0.4,
         landmarks_key: Hashable = "landmarks",
     ) -> None:
         super().__init__(
-            RandContrast(prob, wall_db), keys, new_keys, allow_missing_keys, required={"landmarks": landmarks_key}
+            RandContrast(prob, wall_db, swirl_prob),
+            keys,
+            new_keys,
+            allow_missing_keys,
+            required={"landmarks": landmarks_key},
         )

@@ -1,5 +1,7 @@
 """Grey-level transforms of pictures, (1, X, Y), and clips, (1, X, Y, T). Their results have 8 bits."""
 
+import math
+
 import numpy as np
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.data import MetaTensor
@@ -7,8 +9,8 @@ from monai.transforms import Transform
 
 from mce_monai.imaging.intensity import equalize
 from mce_monai.imaging.polygons import polygon_mask
-from mce_monai.imaging.sector import find_sector
-from mce_monai.tensors import grey_frames_of, image_like, outline_in_world
+from mce_monai.imaging.sector import SAMPLED_FRAMES, find_sector
+from mce_monai.tensors import as_grey_levels, grey_frames_of, image_like, outline_in_world, precise_frames_of
 from mce_monai.transforms.base import DictionaryForm
 
 
@@ -18,15 +20,15 @@ class IsolateSector(Transform):
     The grid stays as it is, and `meta["sector_outline"]` gets the sector's outline.
 
     Args:
-        in_place: overwrite an 8-bit input, which halves the memory that a long clip needs.
+        in_place: overwrite the input, which halves the memory that a long clip needs.
     """
 
     def __init__(self, in_place: bool = False) -> None:
         self.in_place = in_place
 
     def __call__(self, image: NdarrayOrTensor) -> MetaTensor:
-        frames = grey_frames_of(image)
-        outline = find_sector(frames)
+        frames = precise_frames_of(image)
+        outline = find_sector(as_grey_levels(frames[:: math.ceil(len(frames) / SAMPLED_FRAMES)]))
         kept = np.multiply(frames, polygon_mask(outline, frames.shape[1:]), out=frames if self.in_place else None)
         return image_like(kept[:, None], image, sector_outline=outline_in_world(outline, image))
 

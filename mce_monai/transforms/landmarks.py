@@ -20,6 +20,7 @@ from mce_monai.imaging.warp import move_points
 from mce_monai.shape.atrium import ATRIUM, atrium_outline
 from mce_monai.shape.boxes import box_from_landmarks
 from mce_monai.shape.landmarks import label_from_landmarks, landmarks_from_label
+from mce_monai.shape.wall import thinned
 from mce_monai.tensors import (
     affine_of,
     as_array,
@@ -32,6 +33,7 @@ from mce_monai.tensors import (
     pixel_matrices,
     points_like,
     points_on,
+    with_meta,
 )
 from mce_monai.transforms.base import Data, DictionaryForm
 from mce_monai.transforms.load import LoadLabelMap
@@ -86,6 +88,36 @@ class LabelToAtriumd(DictionaryForm):
         image_key: Hashable | None = "image",
     ) -> None:
         super().__init__(LabelToAtrium(), keys, new_keys, allow_missing_keys, optional={"image": image_key})
+
+
+class ThinWall(Transform):
+    """Moves the epicardium of (T, 76, 2) landmarks inwards, until the wall has `share` of its thickness.
+
+    Walls on contrast echo are thinner than tracers draw them on B-mode.
+    """
+
+    def __init__(self, share: float = 0.88) -> None:
+        self.share = share
+
+    def __call__(self, landmarks: NdarrayOrTensor) -> MetaTensor:
+        square = np.array([1, aspect_of(landmarks)])
+        return with_meta(
+            np.stack([thinned(own * square, self.share) / square for own in landmarks_of(landmarks)]), landmarks
+        )
+
+
+class ThinWalld(DictionaryForm):
+    """The dictionary form of `ThinWall`."""
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        new_keys: KeysCollection | None = None,
+        allow_missing_keys: bool = False,
+        *,
+        share: float = 0.88,
+    ) -> None:
+        super().__init__(ThinWall(share), keys, new_keys, allow_missing_keys)
 
 
 class LandmarksToLabel(Transform):

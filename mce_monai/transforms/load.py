@@ -38,6 +38,7 @@ class LoadUltrasound(Transform):
         pane: which tissue pane of a DICOM with several to keep, from 1 at the left.
         tint: the Matplotlib colour map that a colour picture was drawn with; by default it is recognised.
         mirrored, apex_down: how the display is flipped. The pixels stay as they are, and `meta["flips"]` records it.
+        precise: give a file of more than 8 bits as float32 from 0 to 255, so that none of its precision is lost.
     """
 
     def __init__(
@@ -48,24 +49,29 @@ class LoadUltrasound(Transform):
         tint: str | None = None,
         mirrored: bool = False,
         apex_down: bool = False,
+        precise: bool = False,
     ) -> None:
         self.spacing_mm = None if spacing_mm is None else positive_numbers("spacing_mm", spacing_mm, 2)
         self.frame_rate = None if frame_rate is None else positive_numbers("frame_rate", frame_rate, 1)[0]
+        self.precise = precise
         self.pane, self.tint, self.flips = pane, tint, np.where([mirrored, apex_down], -1.0, 1.0)
 
     def __call__(self, source: PathLike | np.ndarray, frame_rate: float | None = None) -> MetaTensor:
         is_array = isinstance(source, np.ndarray)
-        clip = read_clip(source if isinstance(source, np.ndarray) else Path(source), pane=self.pane, tint=self.tint)
+        clip = read_clip(
+            source if isinstance(source, np.ndarray) else Path(source),
+            pane=self.pane,
+            tint=self.tint,
+            precise=self.precise,
+        )
         if self.spacing_mm is not None:
             width, height = self.spacing_mm.tolist()
             clip.spacing_mm, clip.aspect = (width, height), height / width
             clip.notes = [note for note in clip.notes if not note.startswith("calibration")]
         if rate := self.frame_rate or frame_rate:
             numbers = np.arange(len(clip.frames)) if clip.frame_numbers is None else clip.frame_numbers
-            clip.times_s, clip.r_waves_s = (
-                (numbers - numbers[0]) / rate,
-                None,
-            )  # the file's R waves are on its own clock
+            clip.times_s = (numbers - numbers[0]) / rate
+            clip.r_waves_s = None  # they are on the file's own clock
         image = tensor_from_clip(clip, "" if is_array else str(source))
         image.meta["flips"] = self.flips
         return image
@@ -86,9 +92,10 @@ class LoadUltrasoundd(DictionaryForm):
         tint: str | None = None,
         mirrored: bool = False,
         apex_down: bool = False,
+        precise: bool = False,
         frame_rate_key: Hashable | None = "frame_rate",
     ) -> None:
-        transform = LoadUltrasound(spacing_mm, frame_rate, pane, tint, mirrored, apex_down)
+        transform = LoadUltrasound(spacing_mm, frame_rate, pane, tint, mirrored, apex_down, precise)
         super().__init__(transform, keys, new_keys, allow_missing_keys, optional={"frame_rate": frame_rate_key})
 
 

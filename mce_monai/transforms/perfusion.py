@@ -9,11 +9,12 @@ from monai.config import KeysCollection, NdarrayOrTensor, PathLike
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
+from mce_monai.clinical.echo_power import log_compressed
 from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.flash import flash_frames
 from mce_monai.clinical.given_frames import Frames, checked_frames
 from mce_monai.clinical.perfusion import Protocol, measure_perfusion
-from mce_monai.clinical.segments import log_compressed, segments_in
+from mce_monai.clinical.segments import segments_in
 from mce_monai.errors import InputError
 from mce_monai.imaging.polygons import polygon_mask
 from mce_monai.imaging.tints import ESTIMATED, MIXED
@@ -28,6 +29,7 @@ from mce_monai.tensors import (
     meta_of,
     points_like,
     points_on,
+    precise_frames_of,
     sector_of,
 )
 from mce_monai.transforms.base import DictionaryForm, FindingsForm
@@ -53,8 +55,8 @@ class MeasurePerfusion(Transform):
     """Fits each AHA segment's refill after a flash, on the clip's original pixels.
 
     A call takes the clip, its landmarks and perhaps its `flash` frames, and gives `Findings` with the tables
-    `perfusion` and `perfusion_points`. The grey curve must be given in one of three ways, since a file rarely states
-    it.
+    `perfusion`, `perfusion_points` and `perfusion_map`. The grey curve must be given in one of three ways, since a file
+    rarely states it.
 
     Args:
         view: A2C, A3C or A4C.
@@ -82,8 +84,8 @@ class MeasurePerfusion(Transform):
             raise InputError("window must be at least 0 and below 0.5")
         if dynamic_range_db is not None:
             curve = log_compressed(dynamic_range_db)
-        else:  # half a level keeps black above zero
-            curve = np.maximum(np.arange(256), 0.5) / 255 if grey_table is None else read_grey_table(Path(grey_table))
+        else:
+            curve = np.arange(256) / 255 if grey_table is None else read_grey_table(Path(grey_table))
         segments = segments_in(view)
         self.protocol = Protocol(segments, curve, flash_end=flash_end, window=window, dynamic_range_db=dynamic_range_db)
         self.es_frames = es_frames
@@ -93,11 +95,11 @@ class MeasurePerfusion(Transform):
     def __call__(
         self, image: NdarrayOrTensor, landmarks: NdarrayOrTensor, flash: NdarrayOrTensor | None = None
     ) -> Findings:
-        frames, tint = grey_frames_of(image), meta_of(image).get("tint", "none")
+        frames, tint = precise_frames_of(image), meta_of(image).get("tint", "none")
         protocol = replace(
             self.protocol,
             segments=segments_in(str(self.settings["view"]), mirrored=is_mirrored(image)),
-            curve_is_known=tint not in (ESTIMATED, MIXED),
+            curve_doubt=self._curve_doubt(tint, bool(meta_of(image).get("is_stretched"))),
             es_frames=checked_frames("es_frames", self.es_frames, len(frames)),
         )
         findings = measure_perfusion(
@@ -105,12 +107,22 @@ class MeasurePerfusion(Transform):
             landmarks_of(points_on(landmarks, image)),
             protocol,
             times_s=frame_times_of(image, len(frames)),
-            flash=flash_frames(frames) if flash is None else as_array(flash),
+            flash=flash_frames(grey_frames_of(image)) if flash is None else as_array(flash),
             sector=polygon_mask(sector_of(image), frames.shape[1:]),
             aspect=aspect_of(image),
         )
         findings.details["perfusion_settings"] = self.settings | {"tint": tint}
         return findings
+
+    def _curve_doubt(self, tint: str, is_stretched: bool) -> str | None:
+        if tint in (ESTIMATED, MIXED):
+            return "the tint is not a known map"
+        # Only ratios of linear powers count, so their scale does not matter.
+        return (
+            "the file does not say which value is white"
+            if is_stretched and self.settings["grey_curve"] != "linear"
+            else None
+        )
 
 
 class MeasurePerfusiond(FindingsForm):

@@ -7,13 +7,14 @@ from mce_monai.datasets.simulated_clips import write_simulated_clips
 from mce_monai.io.reader import read_clip
 from mce_monai.shape.landmarks import CAVITY, WALL, label_from_landmarks
 from mce_monai.shape.wall import transmural_lines
+from mce_monai.simulate.contrast import Contrast
 from mce_monai.simulate.flash_clip import Anatomy, FlashClip, Study
 from mce_monai.simulate.parts import END_SYSTOLE
 from mce_monai.simulate.volume import VolumeScan
 
 
 def clip_of(seed, **study):
-    return FlashClip(Anatomy.built_in(seed, (256, 216)), Study(**study), seed)
+    return FlashClip(Anatomy.built_in(seed, (256, 216)), Study(effects=[], **study), seed)
 
 
 @pytest.mark.parametrize("view", ["A2C", "A3C", "A4C"])
@@ -36,7 +37,7 @@ def test_the_epicardium_vanishes_over_long_stretches():
     for seed in range(6):
         clip = clip_of(seed)
         landmarks, scene = clip.landmarks_mm[0], clip.scene
-        power = scene.power(landmarks, np.full(7, 0.1))
+        power = scene.power(landmarks, Contrast(np.full((2, 7), 0.1)))
         inner, outer = transmural_lines(landmarks, 40)
         within, beyond = (
             np.array(

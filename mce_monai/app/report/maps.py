@@ -5,17 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from mce_monai.clinical.perfusion_map import MAP_LAYERS, MAP_PLACES
 from mce_monai.clinical.segments import SEGMENT_NAMES, transmural_lines_by_part
+from mce_monai.clinical.study import RESERVE_THRESHOLD
+from mce_monai.shape.wall import transmural_lines
 
 Row = Mapping[str, Any]
 
-_TITLES = {
-    "flow_reserve": "Flow reserve (stress / rest)",
-    "flow_ml_per_min_per_g": "Blood flow (mL/min/g)",
-    "relative_flow_per_s": "A \N{MULTIPLICATION SIGN} β over the cavity (/s)",
-    "beta_per_s": "β (/s)",
+# Each measure's title and the top of its scale. Scales are fixed, so that two reports can be compared by colour.
+_SCALES = {
+    "flow_ml_per_min_per_g": ("Blood flow (mL/min/g)", 8.0),
+    "relative_flow_per_s": ("A \N{MULTIPLICATION SIGN} β over the cavity (/s)", 0.14),
+    "beta_per_s": ("β (/s)", 1.5),
+    "flow_reserve": ("Flow reserve (stress / rest)", 2 * RESERVE_THRESHOLD),
+    "beta_reserve": ("β's reserve (stress / rest)", 2 * RESERVE_THRESHOLD),
 }
+FLOWS, RESERVES = tuple(_SCALES)[:3], tuple(_SCALES)[3:]
 _NO_VALUE, _NOT_SEEN = "#9aa0a6", "#f1f3f4"
+_LUMINANCE = np.array([0.3, 0.6, 0.1])
 
 
 def _number(row: Row, key: str) -> float:
@@ -23,39 +30,47 @@ def _number(row: Row, key: str) -> float:
 
 
 class Scale:
-    """Colours from zero to the highest value of the best measure that `rows` have."""
+    """The fixed colours of the first of `keys` that most of `rows` have. A reserve's turn at its threshold."""
 
-    def __init__(self, rows: Sequence[Row], keys: Sequence[str] = tuple(_TITLES)[1:]) -> None:
-        from matplotlib import colormaps, colors
+    def __init__(self, rows: Sequence[Row], keys: Sequence[str] = FLOWS) -> None:
+        from matplotlib import colormaps
 
         self.key = max(keys, key=lambda key: np.isfinite([_number(row, key) for row in rows]).sum())
-        self.title, self.top = _TITLES[self.key], float(np.nanmax([1e-9, *(_number(row, self.key) for row in rows)]))
-        self.colours = [colors.to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 1, 33))]
+        self.title, self.top = _SCALES[self.key]
+        self.threshold = RESERVE_THRESHOLD if self.key in RESERVES else None
+        self.table = colormaps["RdBu" if self.threshold else "viridis"](np.linspace(0, 1, 33), bytes=True)[:, :3]
+        self.colours = [f"#{bytes(colour).hex()}" for colour in self.table]
 
     def shape(self, row: Row | None, number: int, outline: np.ndarray, centre: np.ndarray) -> dict[str, Any]:
-        """What the template needs to draw one segment."""
+        """Give what the template needs to draw one segment, or one cell of the map."""
         status = "not_in_view" if row is None else row["status"]
         value = 0.0 if status == "no_refill" else _number(row or {}, self.key)
-        known = bool(np.isfinite(value))
+        fill, ink, text = (_NOT_SEEN, "black", "") if status == "not_in_view" else (_NO_VALUE, "black", "n/a")
+        if np.isfinite(value):
+            step = round(32 * min(value / self.top, 1))
+            fill, ink = self.colours[step], "white" if self.table[step] @ _LUMINANCE < 128 else "black"
+            text = "none" if status == "no_refill" else f"{value:#.2g}" + "?" * (status == "review")
         return {
             "number": number,
             "points": " ".join(map(str, outline.round(1).ravel())),
             "centre": centre.round(1).tolist(),
-            "fill": self.colours[round(32 * value / self.top)]
-            if known
-            else _NOT_SEEN
-            if status == "not_in_view"
-            else _NO_VALUE,
-            "ink": "white" if known and value < 0.6 * self.top else "black",
-            "text": "none"
-            if status == "no_refill"
-            else f"{value:#.2g}"
-            if known
-            else ""
-            if status == "not_in_view"
-            else "n/a",
-            "tip": f"{SEGMENT_NAMES[number]}: {status.replace('_', ' ')}",
+            "fill": fill,
+            "ink": ink,
+            "text": text,
+            "tip": f"{SEGMENT_NAMES[number]}: {text if status == 'ok' else status.replace('_', ' ')}",
         }
+
+
+def map_shapes(cells: Sequence[Row], landmarks: np.ndarray, scale: Scale) -> list[dict[str, Any]]:
+    """Give the cells of the table `perfusion_map` on the wall at (76, 2) landmarks in a view's pixels."""
+    inner, outer = transmural_lines(landmarks, MAP_PLACES + 1)
+    corners = inner[:, None] + np.linspace(0, 1, len(MAP_LAYERS) + 1)[:, None] * (outer - inner)[:, None]
+    shapes = []
+    for index, cell in enumerate(cells):
+        place, layer = divmod(index, len(MAP_LAYERS))
+        outline = corners[place + np.array([0, 1, 1, 0]), layer + np.array([0, 0, 1, 1])]
+        shapes.append(scale.shape(cell, cell["segment"], outline, outline.mean(axis=0)))
+    return shapes
 
 
 def wall_shapes(rows: Sequence[Row], landmarks: np.ndarray, scale: Scale) -> list[dict[str, Any]]:

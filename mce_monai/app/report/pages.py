@@ -8,9 +8,10 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from mce_monai.app.report.maps import Scale, bullseye, wall_shapes
+from mce_monai.app.report.maps import RESERVES, Scale, bullseye, map_shapes, wall_shapes
 from mce_monai.app.report.player import data_uri
 from mce_monai.app.report.plots import refill_plots, size_curve
+from mce_monai.app.report.wording import flow_finding, reserve_finding
 from mce_monai.clinical.findings import Findings, rows_of
 from mce_monai.io.files import plain
 
@@ -60,7 +61,7 @@ def case_page(name: str, result: Mapping[str, Any], findings: Findings, player: 
     """Give the report of one clip or volume. `result` is the content of its `result.json`."""
     perfusion: dict[str, Any] | None = None
     if segments := rows_of(findings.tables.get("perfusion", {})):
-        perfusion = {"rows": segments, "plots": None}
+        perfusion = {"rows": segments, "plots": None, "finding": flow_finding(segments)}
         if points := rows_of(findings.tables.get("perfusion_points", {})):
             scale = Scale(segments)
             frame = min(player["frames"], key=lambda frame: abs(frame["number"] - points[-1]["frame"]))
@@ -69,6 +70,9 @@ def case_page(name: str, result: Mapping[str, Any], findings: Findings, player: 
                 "scale": scale,
                 "frame": frame,
                 "wall": wall_shapes(segments, player["points"][frame["number"]] + 0.5, scale),
+                "map": map_shapes(
+                    rows_of(findings.tables["perfusion_map"]), player["points"][frame["number"]] + 0.5, scale
+                ),
                 "bullseye": bullseye(segments, scale),
             }
     return (
@@ -97,11 +101,13 @@ def study_page(visits: Sequence[Mapping[str, Any]]) -> str:
         stages = [stage for stage in visit["stages"] if stage["segments"]]
         scale = Scale([row for stage in stages for row in stage["segments"]])
         eyes = [(stage["stage"], scale, bullseye(stage["segments"], scale)) for stage in stages]
+        finding = [(stage["stage"], flow_finding(stage["segments"])) for stage in stages]
         for stage in stages:
             if "flow_reserve" in stage["segments"][0]:
-                ratios = Scale(stage["segments"], ["flow_reserve"])
-                eyes.append((f"{stage['stage']} over rest", ratios, bullseye(stage["segments"], ratios)))
-        drawn.append({**visit, "eyes": eyes})
+                ratios, caption = Scale(stage["segments"], RESERVES), f"{stage['stage']} over rest"
+                eyes.append((caption, ratios, bullseye(stage["segments"], ratios)))
+                finding.insert(0, (caption, reserve_finding(stage["segments"])))
+        drawn.append({**visit, "eyes": eyes, "finding": finding})
     return _templates().get_template("study.html").render(title="Study", visits=drawn)
 
 

@@ -62,7 +62,7 @@ def size_curve(findings: Findings) -> Markup | None:
 
 
 def refill_plots(segments: Sequence[Mapping[str, Any]], points: Sequence[Mapping[str, Any]]) -> Markup:
-    """Each segment's points and fit, on common axes."""
+    """Each segment's points and fit, on common axes. Outliers are hollow."""
     figure = _figure(11, 5)
     grid = figure.subplots(
         2, 4, gridspec_kw={"left": 0.07, "right": 0.99, "top": 0.9, "bottom": 0.1, "hspace": 0.65, "wspace": 0.32}
@@ -70,13 +70,16 @@ def refill_plots(segments: Sequence[Mapping[str, Any]], points: Sequence[Mapping
     grid.flat[-1].remove()
     top = 1.1 * np.nanmax([1e-9, *(point["wall_power"] for point in points)])
     for axes, row in zip(grid.flat, segments, strict=False):
-        times, power = np.array([(p["time_s"], p["wall_power"]) for p in points if p["segment"] == row["segment"]]).T
-        axes.plot(times, power, "o", markersize=4, color=_INK if row["status"] == "ok" else "grey")
+        own = [(p["time_s"], p["wall_power"], p["weight"]) for p in points if p["segment"] == row["segment"]]
+        times, power, weights = np.array(own, float).T
+        for shown, fill in ((weights >= 0.5, "full"), (weights < 0.5, "none")):
+            colour = _INK if row["status"] == "ok" else "grey"
+            axes.plot(times[shown], power[shown], "o", markersize=4, color=colour, fillstyle=fill)
         result = row["status"].replace("_", " ")
         if row["status"] == "ok":
             along = np.linspace(0, times[-1], 60)
-            axes.plot(along, refill_curve(along, row["plateau"], row["beta_per_s"], row["offset"]), color=_ACCENT)
-            result = f"β {row['beta_per_s']:.2f} ± {row['beta_se_per_s']:.2f} /s"
+            axes.plot(along, refill_curve(along, row["plateau"], row["curve_rate_per_s"], row["offset"]), color=_ACCENT)
+            result = f"β {row['beta_per_s']:.2f} /s (95%: {row['beta_low_per_s']:.2f} to {row['beta_high_per_s']:.2f})"
         axes.set_title(f"{row['segment']} {row['name']}\n{result}", fontsize=10)
         axes.set(ylim=(0, top), xlabel="Seconds after the flash")
         axes.locator_params(nbins=4)
