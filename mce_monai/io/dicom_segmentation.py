@@ -1,13 +1,16 @@
 """A DICOM Segmentation that refers to its source. Unlike every other output, it names the source's patient."""
 
 import copy
+import re
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pydicom
+from pydicom.datadict import dictionary_VR
 from pydicom.tag import Tag
+from pydicom.valuerep import validate_value
 
 from mce_monai import __version__
 from mce_monai.errors import InputError
@@ -25,6 +28,7 @@ _COPIED = (
     "StudyTime",
     "AccessionNumber",
 )
+_UTF_8 = "ISO_IR 192"  # it holds any patient's name
 _REFERENCED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 
 
@@ -36,8 +40,11 @@ def write_dicom_segmentation(path: Path, labels: Iterable[np.ndarray], source: P
     header = pydicom.dcmread(source, stop_before_pixels=True)
     if missing := [keyword for keyword in _REFERENCED if not header.get(keyword)]:
         raise InputError(f"a DICOM Segmentation cannot refer to a file that has no {missing[0]}")
-    for keyword in _COPIED:
-        header.setdefault(keyword, "")
+    # highdicom quotes a value that it dislikes in its message, so it is shown none of the patient's.
+    identity = {keyword: _conformant(keyword, str(header.get(keyword) or "")) for keyword in _COPIED}
+    header.update(dict.fromkeys(_COPIED, "") | {"PatientName": "^"})
+    header.decode()
+    header.SpecificCharacterSet = _UTF_8
     header.setdefault("Modality", "US")
     # highdicom takes only one frame of a source that has no place in space, so it is shown the first as a still.
     source_class, header.SOPClassUID = header.SOPClassUID, pydicom.uid.UltrasoundImageStorage
@@ -68,12 +75,24 @@ def write_dicom_segmentation(path: Path, labels: Iterable[np.ndarray], source: P
     for element in segmentation.iterall():
         if element.keyword == "ReferencedSOPClassUID":
             element.value = source_class
-    segmentation.SpecificCharacterSet = "ISO_IR 192"  # UTF-8, which holds any patient's name
+    segmentation.SpecificCharacterSet = _UTF_8
+    segmentation.update(identity)
     segmentation.PixelData = _packed_bits(labels)
     if (count := int(header.get("NumberOfFrames") or 1)) > 1:
         _repeat_frames(segmentation, count)
     with replacing(path) as partial:
         segmentation.save_as(partial)
+
+
+def _conformant(keyword: str, value: str) -> str:
+    """The value as the standard writes it, or nothing if it cannot be."""
+    representation = dictionary_VR(keyword)
+    value = re.sub({"DA": r"[-./]", "TM": ":"}[representation], "", value) if representation in ("DA", "TM") else value
+    try:
+        validate_value(representation, value, pydicom.config.RAISE)
+    except ValueError:
+        return ""
+    return "" if keyword == "PatientSex" and value not in ("M", "F", "O") else value
 
 
 def _packed_bits(labels: Iterable[np.ndarray]) -> bytes:

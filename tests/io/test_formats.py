@@ -197,3 +197,21 @@ def test_bare_numbers_on_pictures_of_different_hearts_are_not_a_clip(tmp_path):
         )
     (tmp_path / "6.png").write_text("broken")
     assert [case["name"] for case in find_inputs(tmp_path, tmp_path / "out")] == list("123456")
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ({"PatientBirthDate": "1961-04-23"}, {"PatientBirthDate": "19610423"}),
+        ({"PatientBirthDate": "23 April", "PatientSex": "U"}, {"PatientBirthDate": "", "PatientSex": ""}),
+        ({"PatientName": "Secret", "SpecificCharacterSet": "ISO_IR 6"}, {"PatientName": "Secret"}),
+        ({"SpecificCharacterSet": ["", "ISO 2022 IR 87"], "PatientName": "山田^太郎"}, {"PatientName": "山田^太郎"}),
+    ],
+)
+def test_a_sloppy_header_still_gets_its_segmentation_and_is_never_quoted(tmp_path, recwarn, tags, expected):
+    labels = np.zeros((2, 32, 32), np.uint8)
+    source = save_dicom(tmp_path / "a.dcm", labels, StudyInstanceUID="1.2", SeriesInstanceUID="1.3", **tags)
+    recwarn.clear()
+    write_dicom_segmentation(tmp_path / "seg.dcm", labels, source)
+    assert not [warning for warning in recwarn if any(str(value) in str(warning.message) for value in tags.values())]
+    assert {keyword: pydicom.dcmread(tmp_path / "seg.dcm").get(keyword) for keyword in expected} == expected
