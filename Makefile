@@ -16,12 +16,13 @@ $(VENV)/.installed: setup.cfg constraints.txt
 	touch $@
 
 demo: install
-	$(BIN)/mce-monai segment "$$($(BIN)/python -c 'import pydicom.examples as e; print(e.get_path("ybr_color"))')" -o $(OUTPUT)/cine
-	$(BIN)/mce-monai simulate contrast --seed 2 --tint afmhot -o $(OUTPUT)/simulated
-	$(BIN)/mce-monai perfusion $(OUTPUT)/simulated/simulated0002_A4C_rest.dcm --view A4C --dynamic-range-db 50 -o $(OUTPUT)/perfusion
+	$(BIN)/mce-monai segment "$$($(BIN)/python -c 'import pydicom.examples as e; print(e.get_path("ybr_color"))')" -o $(OUTPUT)/demo
+	$(BIN)/mce-monai simulate contrast --seed 2 --tint afmhot --effects swirl attenuation gain_step -o $(OUTPUT)/simulated
+	$(BIN)/mce-monai perfusion $(OUTPUT)/simulated/simulated0002_A4C_rest.dcm --view A4C --dynamic-range-db 50 -o $(OUTPUT)/demo
+	@echo "To check, correct and sign both: $(BIN)/mce-monai review $(OUTPUT)/demo"
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The same tests with every required package at the lowest version that setup.cfg allows.
 test-lowest:

@@ -5,6 +5,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
+import numpy as np
+
+from mce_monai.clinical.edits import Edits
 from mce_monai.clinical.findings import Findings, Row
 from mce_monai.clinical.recognition import Recognition
 from mce_monai.shape.contours import FitQuality
@@ -22,6 +25,8 @@ class Case(TypedDict, total=False):
     """What the case is called in results."""
     source: Path
     """The file or folder of frames that it came from."""
+    shown_source: str
+    """That path below the folder that was given as the input."""
     image: Any
     """That path, or an array, until it is loaded; then the picture, clip or volume as a tensor."""
     frame_rate: float | None
@@ -42,6 +47,22 @@ class Case(TypedDict, total=False):
     labelled_image: Any
     """The volume that `label` was drawn on, if that is another one of the same beat."""
 
+    edits: Edits
+    """What a person has changed."""
+    stored_edits: Edits
+    """The edits that the output folder held for it."""
+    segmentation: Path
+    """A label map whose tracings are to be added to the edits."""
+    earlier_landmarks: np.ndarray
+    """Those of its stored result, from whose mask that label map may have been made."""
+    beat_curve: np.ndarray
+    """(T,) the cavity's areas before the tracings were applied, in which its beats are found."""
+    automatic: "Case"
+    """In an edited case, the `findings` and `landmarks`, or the `error`, that it has without its edits."""
+
+    first_of_pair: str
+    second_of_pair: str
+    """The name of the other case of its pair, whose stored result must follow an edit of this one, or the reverse."""
     partner_name: str
     """In the second case of a pair, the first one's name."""
     partner_findings: Findings
@@ -89,6 +110,8 @@ class Case(TypedDict, total=False):
     """A hash of all that the result depends on: the inputs of its unit, the model and the settings."""
     finished: bool
     """Whether a stored result has that fingerprint, so that the case is passed over."""
+    doubts: list[str]
+    """Reasons for review that the application has found, and no stage."""
     error: str
     """Why the case failed."""
 
@@ -97,7 +120,7 @@ def status_of(case: Case) -> tuple[Status, list[str]]:
     """Give a case's status, and the reasons for any other than `ok`."""
     if "error" in case:
         return "failed", [case["error"]]
-    reasons = case.get("findings", Findings()).reasons
+    reasons = [*case.get("findings", Findings()).reasons, *case.get("doubts", ())]
     return "review" if reasons else "ok", reasons
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,7 @@ ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
 CINE = Path(pydicom.examples.get_path("ybr_color"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="needs the CAMUS, ACDC and DICOM data")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 SHAPE, SPACING = (120, 170), (1.0, 1.25)  # neither the picture nor its pixels are square
 

@@ -49,6 +49,15 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_row_options(study)
 
+    review = _folder_command(commands, "review", "check, correct and sign results in the browser", _review)
+    review.add_argument("--port", type=int, metavar="N", help="on this machine (any free one)")
+    review.add_argument("--reader", metavar="NAME", help="who is reading, for the record (your login name)")
+    review.add_argument("--blind", action="store_true", help="a reading of your own, which no other reader sees")
+    review.add_argument("--no-browser", dest="browser", action="store_false", help="only print the address")
+    _folder_command(commands, "agreement", "compare the readers with each other and with the model", _agreement)
+    export = _command(commands, "export", "turn the signed results into a training set", _export)
+    export.add_argument("folder", type=Path, metavar="RESULTS", help="a folder of results")
+
     kinds = commands.add_parser("simulate", help="simulated echo with known truth").add_subparsers(
         title="kinds", metavar="KIND", required=True
     )
@@ -84,6 +93,13 @@ def _command(commands: Any, name: str, summary: str, action: Any) -> argparse.Ar
     command = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
     command.set_defaults(action=action)
     command.add_argument("-o", "--output-dir", type=Path, required=True, metavar="DIR", help="where the files go")
+    return command
+
+
+def _folder_command(commands: Any, name: str, summary: str, action: Any) -> argparse.ArgumentParser:
+    command = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
+    command.set_defaults(action=action)
+    command.add_argument("folder", type=Path, metavar="DIR", help="a folder of results")
     return command
 
 
@@ -180,6 +196,25 @@ def _study(table: Path, output_dir: Path, **defaults: Any) -> None:
     from mce_monai.app.study import run_study
 
     run_study(table, output_dir, _RowParser(), defaults)
+
+
+def _review(**options: Any) -> None:
+    from mce_monai.app.review.server import serve
+
+    serve(**options)
+
+
+def _agreement(folder: Path) -> None:
+    from mce_monai.app.review.readers import write_readers
+
+    print(write_readers(folder))
+
+
+def _export(folder: Path, output_dir: Path) -> None:
+    from mce_monai.app.review.training_set import export_signed
+
+    count = export_signed(folder, output_dir)
+    print(f"{count} frames are in {output_dir}; give that folder as a training's --dataset_dir")
 
 
 def _init(bundle: str, folder: Path) -> None:

@@ -8,6 +8,7 @@ from mce_monai import __version__
 from mce_monai.app.invocation import Invocation
 from mce_monai.app.store import Store
 from mce_monai.cases import Case
+from mce_monai.clinical.edits import NO_EDITS
 from mce_monai.io.digests import digest
 from mce_monai.networks import StoredModel
 
@@ -32,12 +33,17 @@ class Fingerprints:
             self.shared = digest(__version__, invocation.deciding_settings(), model.sha256, list(files))
 
     def __call__(self, unit: list[Case]) -> list[Case]:
+        if any(case.get("finished") for case in unit):
+            return unit
         cases = [case | {"input_digest": _input_digest(case)} for case in unit]
         if self.shared is None:
             return cases
         fingerprint = digest(self.shared, [[case["name"], case["input_digest"]] for case in cases])
         store = self.store
-        finished = store is not None and all(store.holds(case["name"], fingerprint) for case in cases)
+        finished = store is not None and all(
+            "error" not in case and store.holds(case["name"], fingerprint, case.get("edits", NO_EDITS))
+            for case in cases
+        )
         return [case | {"fingerprint": fingerprint, "finished": finished} for case in cases]
 
 

@@ -1,6 +1,8 @@
 """From the files and folders that a user names to a list of cases."""
 
 import logging
+import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -11,6 +13,7 @@ from mce_monai.app.store import is_result_folder
 from mce_monai.cases import Case
 from mce_monai.datasets.volume_layouts import in_pairs, subject_and_phase
 from mce_monai.errors import InputError
+from mce_monai.io.dicom import patient_key
 from mce_monai.io.names import CLIP_SUFFIXES, files_under, stem_of
 from mce_monai.io.pictures import PICTURE_SUFFIXES, numbered_frames, seem_one_clip
 
@@ -30,11 +33,36 @@ def find_inputs(
     """
     if frame_folders not in ("auto", "always", "never"):
         raise InputError("frame_folders must be auto, always or never")
-    files: list[Path] = []
+    found: list[tuple[Path, Path]] = []
     for path in [paths] if isinstance(paths, Path) else paths or []:
-        found = list(_inputs_under(path, output_dir, frame_folders)) if path.is_dir() else [path]
-        files += found or [path]
-    return [*map(case_of, {file.resolve(): file for file in files}.values() if once else files)]
+        files = list(_inputs_under(path, output_dir, frame_folders)) if path.is_dir() else []
+        found += [(file, path) for file in files or [path]]
+    return cases_of(list({file.resolve(): (file, top) for file, top in found}.values()) if once else found)
+
+
+def cases_of(sources: Sequence[tuple[Path, Path]]) -> list[Case]:
+    """Give the case of each source, whose `shown_source` is its path below the folder that it is paired with.
+
+    The folders above that, which may name a patient, are shown only as far as two sources cannot be told apart.
+    """
+    places = [_absolute(source) for source, _ in sources]
+    tops = [_absolute(top) for _, top in sources]
+    depths = [
+        len(own.relative_to(top).parts) if top in own.parents else 1 for own, top in zip(places, tops, strict=True)
+    ]
+    while True:
+        shown, owners = [own.parts[-depth:] for own, depth in zip(places, depths, strict=True)], defaultdict(set)
+        for parts, place in zip(shown, places, strict=True):
+            owners[parts].add(place)
+        if all(len(own) == 1 for own in owners.values()):
+            return [
+                case_of(own) | {"shown_source": "/".join(parts)} for (own, _), parts in zip(sources, shown, strict=True)
+            ]
+        depths = [depth + (len(owners[parts]) > 1) for depth, parts in zip(depths, shown, strict=True)]
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.normpath(path.absolute()))
 
 
 def case_of(source: Path) -> Case:
@@ -54,6 +82,11 @@ def grouped_volumes(cases: list[Case], pair: bool = False) -> list[Case]:
     if pair:
         return _as_pair(cases, "a pair is two volumes, ED and then ES")
     return in_pairs([case | _patient_and_phase(case) for case in cases])
+
+
+def pair_doubts(sources: Sequence[Path]) -> list[str]:
+    """Give the reason, if their headers hold one, why two inputs may not be of one heart."""
+    return ["the two files name different patients"] * (len({*map(patient_key, sources)} - {None}) > 1)
 
 
 def _as_pair(cases: list[Case], rule: str) -> list[Case]:

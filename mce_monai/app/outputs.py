@@ -1,10 +1,9 @@
 """The files of one result, beside its `result.json`."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -12,14 +11,11 @@ from pydicom.misc import is_dicom
 from scipy import ndimage
 
 from mce_monai.app.report.overlay import draw_lines, draw_overlay
-from mce_monai.app.report.pages import case_page
-from mce_monai.app.report.player import clip_player, volume_player
 from mce_monai.app.report.slices import three_planes
 from mce_monai.app.staging import MASK_SUFFIX
 from mce_monai.cases import Case
 from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.findings import rows_of
-from mce_monai.clinical.segments import SEGMENT_NAMES, segments_in
 from mce_monai.io.dicom_segmentation import write_dicom_segmentation
 from mce_monai.io.files import write_csv, write_text
 from mce_monai.io.masks import write_mask
@@ -29,10 +25,8 @@ from mce_monai.tensors import (
     affine_of,
     as_array,
     aspect_of,
-    frame_times_of,
     frames_of,
     is_calibrated,
-    is_mirrored,
     sector_of,
     volumes_of,
 )
@@ -58,8 +52,8 @@ class ResultFiles:
     dicom_seg: bool = False
     surface: bool = True
 
-    def write(self, folder: Path, case: Case, record: Mapping[str, Any]) -> None:
-        """Write the files into `folder`. `record` is the content of the case's `result.json`."""
+    def write(self, folder: Path, case: Case) -> None:
+        """Write the files into `folder`, but for the report, which shows the whole `Result`."""
         if "landmarks" in case:
             self._write_contours(folder, case)
         else:
@@ -67,9 +61,6 @@ class ResultFiles:
         for name, columns in case["findings"].tables.items():
             write_csv(folder / f"{name}.csv", rows_of(columns))
         overlay_picture(case).save(folder / "overlay.png", compress_level=3)
-        if self.report:
-            page = case_page(case["name"], record, case["findings"], _player(case, record["settings"].get("view")))
-            write_text(folder / "report.html", page)
 
     def _write_contours(self, folder: Path, case: Case) -> None:
         image, name, source = case["image"], case["name"], case.get("source")
@@ -83,6 +74,8 @@ class ResultFiles:
         }
         if outlines := atrium_outlines(case):
             content["atrium_px"] = {frame: outline.round(2).tolist() for frame, outline in outlines.items()}
+        if "landmarks" in (automatic := case.get("automatic", {})):
+            content["automatic_landmarks_px"] = as_array(automatic["landmarks"]).round(2).tolist()
         write_text(folder / "contours.json", json.dumps(content, separators=(",", ":")))
         if self.dicom_seg and source is not None and source.is_file() and is_dicom(source):
             write_dicom_segmentation(folder / f"{name}_seg.dcm", label_maps(case), source)
@@ -133,21 +126,3 @@ def _key_frames(case: Case) -> dict[str, int]:
     """A suffix for file names, and its frame: ED and ES of a beat, or else the first."""
     measures = case["findings"].measures
     return {"_ED": measures["ed_frame"], "_ES": measures["es_frame"]} if "ed_frame" in measures else {"": 0}
-
-
-def _player(case: Case, view: str | None) -> dict[str, Any]:
-    image = case["image"]
-    if "landmarks" not in case:
-        volumes = volumes_of(image)
-        return volume_player(volumes, volumes_of(case["pred"]), frame_times_of(image, len(volumes)))
-    frames, segments = frames_of(image)[:, 0], segments_in(view, mirrored=is_mirrored(image)) if view else ()
-    return clip_player(
-        frames,
-        as_array(case["landmarks"]),
-        sector_of(image),
-        aspect_of(image),
-        frame_times_of(image, len(frames)),
-        uncertainty_px=case["fit"].uncertainty_px,
-        quality=case["findings"].tables.get("frames", {}).get("quality"),
-        sides=[SEGMENT_NAMES[number].split()[1] for number in segments[::6]],
-    )

@@ -52,6 +52,7 @@ class Pipeline:
         invocation.check(strict=True)
         parser = invocation.parser()
         self.evaluator, self.make_result = built(parser, "evaluator"), built(parser, "make_result")
+        self.uses = built(parser, "uses")
 
     def __call__(self, source: Source | Sequence[Source]) -> Result:
         """Give the result of one source, or of the two of a pair. An unusable source gives a failed result."""
@@ -61,6 +62,7 @@ class Pipeline:
         )
         for entry, case in zip(unit, self.evaluator.process(unit), strict=True):
             partner, result = result, self.make_result(case)
+            result.uses = self.uses
             result.partner, result.array_shape = partner, getattr(entry["image"], "shape", None)
         assert result is not None
         return result

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -13,16 +14,20 @@ from PIL import Image
 
 from mce_monai import __version__
 from mce_monai.app.outputs import CONTOURS_VERSION, ResultFiles, atrium_outlines, label_maps, overlay_picture
-from mce_monai.app.report.pages import notebook_card
+from mce_monai.app.readings import Reading, change_reading, comparable_values, edits_digest, login_name
+from mce_monai.app.report.pages import case_page, notebook_card
+from mce_monai.app.report.pictures import Pictures, pictures_of
 from mce_monai.app.staging import MASK_SUFFIX, RESULT_FILE
-from mce_monai.app.store import Store, stored_record
+from mce_monai.app.store import Store, Uses, stored_record
 from mce_monai.cases import Case, Status, status_of
+from mce_monai.clinical.edits import NO_EDITS, Patch
 from mce_monai.clinical.findings import Findings, columns_of
 from mce_monai.errors import InputError
-from mce_monai.io.files import plain, read_csv, read_json
-from mce_monai.tensors import as_array, meta_of, spacing_mm_of
+from mce_monai.io.files import plain, read_csv, read_json, write_text
+from mce_monai.tensors import as_array, geometry_of, meta_of, spacing_mm_of
 
 RESULT_VERSION = 1
+_OF_READERS = ("source", "analysed_on", "edits", "reading", "automatic")
 
 
 @dataclass(repr=False, eq=False)
@@ -44,6 +49,11 @@ class Result:
         detected_view: in 2D, what the picture looks like: `A2C`, `A4C`, `other` or `unsure`.
         model: the model's file name, hash and training data.
         settings: the options that it was made with.
+        source: the input's path below the folder that was given.
+        analysed_on: the date of the analysis.
+        edits: what a person has changed, in words; empty if nothing.
+        reading: its `state`, which is `open`, `signed` or `rejected`, and then by which `reader` and at what `time`.
+        automatic: in an edited result, the `status`, `reasons` and `measures` that it had without its edits.
         landmarks: in 2D, (frames, 76, 2) contour points as (column, row), with pixel centres on whole numbers.
         atrium: the left atrium's (40, 2) outline in the same pixels, by the frames in which it was outlined.
         uncertainty_px: in 2D, the (frames, 76) expected errors of those points.
@@ -64,6 +74,11 @@ class Result:
     model: dict[str, Any] | None
     settings: dict[str, Any]
     detected_view: str | None = None
+    source: str = "an array"
+    analysed_on: str | None = None
+    edits: list[str] = field(default_factory=list)
+    reading: dict[str, str] = field(default_factory=lambda: {"state": "open"})
+    automatic: dict[str, Any] | None = None
     landmarks: np.ndarray | None = None
     atrium: dict[int, np.ndarray] = field(default_factory=dict)
     uncertainty_px: np.ndarray | None = None
@@ -74,6 +89,7 @@ class Result:
     """Which files `save` writes."""
     array_shape: tuple[int, ...] | None = None
     """The shape of the source, if that was an array."""
+    uses: Uses = field(default_factory=dict)
 
     @classmethod
     def of_case(
@@ -86,7 +102,12 @@ class Result:
         """Give the result of a case that has been through a pipeline, whose `model` and `settings` it repeats."""
         (status, reasons), findings = status_of(case), case.get("findings", Findings())
         meta, is_plane = meta_of(case["image"]), "landmarks" in case
-        measured = case["image"] if is_plane else case.get("pred")
+        measured = case["image"] if is_plane else None if "error" in case else case.get("pred")
+        edits, details = case.get("edits", NO_EDITS), findings.details
+        if is_plane:
+            mirrored, apex_down = (sign < 0 for sign in geometry_of(case["image"]).flips)
+            view = edits.view or (settings or {}).get("view")
+            details = details | {"display": {"view": view, "mirrored": mirrored, "apex_down": apex_down}}
         return cls(
             name=case["name"],
             status=status,
@@ -94,7 +115,7 @@ class Result:
             notes=[*meta.get("notes", "").splitlines(), *findings.notes],
             measures=plain(findings.measures),
             tables={name: _as_in_csv(columns) for name, columns in findings.tables.items()},
-            details=plain(findings.details),
+            details=plain(details),
             spacing_mm=plain(spacing_mm_of(measured, 2 if is_plane else 3)),
             frames=len(meta["frame_times_s"]) if meta else None,
             model=plain(case.get("model", model)),
@@ -103,6 +124,10 @@ class Result:
             uncertainty_px=case["fit"].uncertainty_px if is_plane else None,
             detected_view=case["recognition"].view if "recognition" in case else None,
             atrium=atrium_outlines(case),
+            source=case.get("shown_source", case["source"].absolute().name if "source" in case else "an array"),
+            analysed_on=date.today().isoformat(),
+            edits=edits.in_words(),
+            automatic=_automatic_record(case["automatic"]) if "automatic" in case else None,
             case=case,
             files=files or ResultFiles(),
         )
@@ -127,6 +152,7 @@ class Result:
             atrium={int(frame): np.array(points) for frame, points in contours.get("atrium_px", {}).items()},
             folder=folder,
             **{key: record[key] for key in copied},
+            **{"source": record["input"]} | {key: record[key] for key in _OF_READERS if key in record},
         )
 
     @cached_property
@@ -175,35 +201,61 @@ class Result:
             raise InputError(f"{name!r} cannot be the name of a folder")
         store, cases = Store(Path(output_dir)), [self.case | {"name": name or self.name}]
         if self.partner is not None and self.partner.case is not None:
-            first, own = store.reserve([self.partner.case, *cases])
+            first, own = store.reserve([self.partner.case, *cases], uses=[self.uses] * 2)
+            first["second_of_pair"], own["first_of_pair"] = own["name"], first["name"]
             self.partner.put(store, first)
             self.measures |= {"paired_with": first["name"]} if "paired_with" in self.measures else {}
         else:
-            (own,) = store.reserve(cases)
+            (own,) = store.reserve(cases, uses=[self.uses])
         folder = self.put(store, own)
         if summary:
             store.write_summary()
         return folder
 
-    def put(self, store: Store, reserved: Case) -> Path:
-        """Write the result into `store`, as the case `reserved` that the store has named."""
+    def put(self, store: Store, reserved: Case, pictures: Pictures | None = None) -> Path:
+        """Write the result into `store`, as the case `reserved` that the store has named.
+
+        Edits that came with the command join the stored ones. The report reuses any `pictures` of the same input.
+        """
+        self.name, edits = reserved["name"], reserved.get("edits", NO_EDITS)
         record = {
             "format_version": RESULT_VERSION,
             "software": f"mce_monai {__version__}; for research, not a medical device",
             "input": reserved["source"].absolute().name if "source" in reserved else "an array",
             **{key: reserved.get(key) for key in ("source_id", "input_digest", "fingerprint")},
             **{key: getattr(self, key) for key in ("status", "reasons", "notes", "spacing_mm", "frames", "model")},
-            **{key: getattr(self, key) for key in ("detected_view", "settings", "measures", "details")},
+            **{key: getattr(self, key) for key in ("detected_view", "settings", "measures", "details", *_OF_READERS)},
+            "edits_digest": edits_digest(edits),
+            **{key: reserved[key] for key in ("first_of_pair", "second_of_pair", "doubts") if reserved.get(key)},
         }
 
         def write_files(folder: Path) -> None:
             if self.status != "failed":
-                self.files.write(folder, reserved, record)
+                self.files.write(folder, reserved)
+                if self.files.report:
+                    write_text(folder / "report.html", case_page(self, pictures_of(self, pictures)))
             elif "recognition" in reserved:
                 overlay_picture(reserved).save(folder / "overlay.png", compress_level=3)
 
-        self.name, self.folder = reserved["name"], store.put(reserved["name"], record, write_files)
+        if self.status == "failed":  # an option that may have caused it is not kept
+            edits = reserved.get("stored_edits", NO_EDITS)
+            record |= {"edits": edits.in_words(), "edits_digest": edits_digest(edits)}
+        elif patch := reserved.get("stored_edits", NO_EDITS).patch_to(edits):
+            self._record_options(store.folder / self.name, reserved["input_digest"], patch)
+        self.folder = store.put(self.name, record, write_files)
         return self.folder
+
+    def _record_options(self, folder: Path, input_digest: str, patch: Patch) -> None:
+        before, after = (self.automatic or {}).get("values", {}), comparable_values(self.measures, self.tables)
+
+        def with_options(reading: Reading) -> Reading:
+            if (edits := reading.edits.patched(patch)) == reading.edits:
+                return reading
+            earlier = Result.load(folder) if reading.edits.in_words() and stored_record(folder) else None
+            values = before if earlier is None else comparable_values(earlier.measures, earlier.tables)
+            return reading.edited(edits, login_name(), "options", values, after)
+
+        change_reading(folder, input_digest, with_options)
 
     def __repr__(self) -> str:
         shown = {name: self.measures[name] for name in ("ef_percent", "edv_ml", "esv_ml") if name in self.measures}
@@ -212,6 +264,12 @@ class Result:
 
     def _repr_html_(self) -> str:
         return notebook_card(self, self.picture())
+
+
+def _automatic_record(case: Case) -> dict[str, Any]:
+    (status, reasons), findings = status_of(case), case.get("findings", Findings())
+    measures, values = plain(findings.measures), comparable_values(plain(findings.measures), plain(findings.tables))
+    return {"status": status, "reasons": reasons, "measures": measures, "values": values}
 
 
 def _as_in_csv(columns: Mapping[str, Any]) -> dict[str, list[Any]]:

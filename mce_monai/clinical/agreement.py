@@ -13,8 +13,8 @@ def agreement(measured: ArrayLike, reference: ArrayLike) -> dict[str, float]:
 
     Returns:
         `n`, the number of pairs that are finite, and `missing`, the number that are not. With at least two finite pairs
-        there are also Pearson's `r` and, of measured less reference, `bias`, `sd`, `lower_limit`, `upper_limit` and
-        `mean_absolute_error`.
+        there are also Pearson's `r`, the `icc` of absolute agreement and, of measured less reference, `bias`, `sd`,
+        `lower_limit`, `upper_limit` and `mean_absolute_error`.
 
     Example:
         >>> result = agreement([52, 61, 70, np.nan], [50, 60, 70, 55])
@@ -31,9 +31,22 @@ def agreement(measured: ArrayLike, reference: ArrayLike) -> dict[str, float]:
     bias, spread = float(errors.mean()), float(errors.std(ddof=1))
     return result | {
         "r": float(np.corrcoef(pairs)[0, 1]) if np.ptp(pairs, axis=1).all() else float("nan"),
+        "icc": _intraclass_correlation(pairs),
         "bias": bias,
         "sd": spread,
         "lower_limit": bias - 1.96 * spread,
         "upper_limit": bias + 1.96 * spread,
         "mean_absolute_error": float(np.abs(errors).mean()),
     }
+
+
+def _intraclass_correlation(pairs: np.ndarray) -> float:
+    """ICC(2,1) of (2, N) values: two-way random effects, absolute agreement, single measures."""
+    count, errors = pairs.shape[1], pairs[0] - pairs[1]
+    of_cases, of_readers, of_error = (
+        2 * pairs.mean(axis=0).var(ddof=1),
+        count * errors.mean() ** 2 / 2,
+        errors.var(ddof=1) / 2,
+    )
+    total = of_cases + of_error + 2 * (of_readers - of_error) / count
+    return float((of_cases - of_error) / total) if total > 0 else float("nan")

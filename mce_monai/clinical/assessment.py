@@ -56,9 +56,9 @@ def assess_contours(
     }
     findings = Findings({"quality": np.median(quality)}, {"frames": columns})
     if fit.traced.any():
-        findings.notes.append(
-            f"{fit.traced.sum()} of {len(landmarks)} frames have the contours of the given segmentation"
-        )
+        columns["traced"] = fit.traced
+        rest = "" if fit.traced.all() else ", and the others follow them"
+        findings.notes.append(f"{fit.traced.sum()} of {len(landmarks)} frames were traced by a person{rest}")
     if doubtful.mean() >= _DOUBTFUL_SHARE:
         findings.reasons.append(f"the contour is doubtful in {doubtful.sum()} of {len(doubtful)} frames")
     if pixel_width_mm is not None:

@@ -8,8 +8,10 @@ import numpy as np
 from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.beats import BEATS_WHEN_IRREGULAR, ECTOPIC, IRREGULAR, Beat, Rhythm, find_rhythm, touches
 from mce_monai.clinical.discs import Discs, disc_volume, discs_in, discs_of, mean_discs, wall_mass_g
+from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Findings, columns_of
+from mce_monai.clinical.given_frames import corrected_beats
 from mce_monai.clinical.intervals import half_widths, with_intervals
 from mce_monai.imaging.polygons import arc_lengths
 from mce_monai.shape.clip_model import bridged
@@ -43,6 +45,8 @@ def measure_function(
     magnification: np.ndarray | None = None,
     uncertainty: np.ndarray | None = None,
     lost: np.ndarray | None = None,
+    edits: Edits = NO_EDITS,
+    beat_curve: np.ndarray | None = None,
 ) -> Findings:
     """Measure the ventricle's volumes, ejection fraction, mass, wall thickness and contour-length strain over a clip.
 
@@ -61,6 +65,8 @@ def measure_function(
         uncertainty: the (T, 76) expected errors of the landmarks, in their unit. With them, the EF and the volumes get
             95% intervals.
         lost: a (T,) mask of frames whose contour is a guess. None of them is taken as an ED or ES.
+        edits: a person's marks, tracings and dropped beats.
+        beat_curve: the (T,) areas in which beats are found, in place of the landmarks' own.
 
     Returns:
         Findings with the clip's measures, the tables `frames` and `beats`, and the `discs` that `biplane` takes among
@@ -84,11 +90,20 @@ def measure_function(
         findings.notes.append(f"{unusable.sum()} frames belong to a flash; their contours are interpolated")
     if changes := (np.flatnonzero(np.diff(scale)) + 1).tolist():
         findings.reasons.append(f"the depth or zoom changes at frame {changes[0]}; only beats at one scale count")
-    area = cavity_area(landmarks)
+    area = cavity_area(landmarks) if beat_curve is None else beat_curve
     if lost is not None:  # the pull towards the mean keeps a lost frame at either end from tying with its neighbour
         area = bridged(area, lost) + 0.01 * lost * (area.mean() - bridged(area, lost))
-    beats = list(given) or _usable_beats(area, times_s, r_waves_s, unusable, changes, findings)
-    if beats:
+    of_beats = Findings()
+    beats = corrected_beats(
+        list(given) or _usable_beats(area, times_s, r_waves_s, unusable, changes, of_beats), area, edits
+    )
+    if edits.ed_marks and edits.es_marks:  # a person has seen a whole beat
+        of_beats.reasons = [reason for reason in of_beats.reasons if not reason.startswith(("no EF", "no whole beat"))]
+    findings += of_beats
+    if beats and not any(beat.regular for beat in beats):
+        findings.notes.append("no EF: every beat was dropped")
+        findings.tables["beats"] = columns_of([{"ed_frame": b.ed, "es_frame": b.es, "used": False} for b in beats])
+    elif beats:
         in_mm = in_mm and all(scale[beat.ed] == scale[beat.es] == 1 for beat in beats if beat.regular)
         findings += _measure_beats(landmarks, discs, sizes, beats, uncertainty, in_mm=in_mm)
     return findings

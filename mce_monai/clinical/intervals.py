@@ -41,6 +41,17 @@ def biplane_half_widths(first: Mapping[str, float], second: Mapping[str, float])
     return {name: BIPLANE_SHARE[name] * (first[name] + second[name]) / 2 for name in INDICES}
 
 
+def ends_of(name: str) -> tuple[str, str]:
+    """Give the names of the two ends of a volume's or an EF's interval.
+
+    Example:
+        >>> ends_of("biplane_ef_percent")
+        ('biplane_ef_low_percent', 'biplane_ef_high_percent')
+    """
+    quantity, _, unit = name.rpartition("_")
+    return f"{quantity}_low_{unit}", f"{quantity}_high_{unit}"
+
+
 def with_intervals(measures: Mapping[str, float], widths: Mapping[str, float] | None) -> dict[str, float]:
     """Give the measures with, after each of `INDICES`, its ends under names such as `ef_low_percent`.
 
@@ -51,8 +62,8 @@ def with_intervals(measures: Mapping[str, float], widths: Mapping[str, float] | 
     result = {}
     for name, value in measures.items():
         result[name] = value
-        for end, sign in (("low", -1), ("high", 1)) if widths and name in INDICES else ():
+        for end, sign in zip(ends_of(name), (-1, 1), strict=True) if widths and name in INDICES else ():
             width = sign * (widths or {})[name]
             bound = min(max(value + width, min(value, 0.0)), 100.0) if name == "ef_percent" else value * np.exp(width)
-            result[name.replace("_", f"_{end}_")] = bound
+            result[end] = bound
     return result

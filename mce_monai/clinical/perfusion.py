@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mce_monai.clinical.areas import cavity_area
+from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings, Row, columns_of
 from mce_monai.clinical.flash import replenishments, unrecorded_flash_end
 from mce_monai.clinical.perfusion_map import perfusion_map
@@ -25,6 +26,7 @@ REASONS = {
     "no_flash": "no flash was found",
     "no_timing": "the file does not say when its frames were taken",
     "too_few_beats": f"fewer than {MIN_BEATS} beats follow the flash",
+    "dropped": "a reader left it out",
     "outside_sector": "about half of the segment or more lies outside the sector",
     "shadowed": "the segment lies in a shadow",
     "spill": "blood or clutter fills nearly all of the segment's region",
@@ -53,6 +55,8 @@ class Protocol:
     """Each beat's point pools the frames within this share of a beat from its ES; 0 takes that frame alone."""
     dynamic_range_db: float | None = None
     """If the curve comes from one, the analysis is repeated with 10 dB less and more."""
+    edits: Edits = NO_EDITS
+    """A person's marks, and the beats and segments that they dropped."""
 
 
 def measure_perfusion(
@@ -64,6 +68,7 @@ def measure_perfusion(
     flash: np.ndarray,
     sector: np.ndarray,
     aspect: float = 1.0,
+    beat_curve: np.ndarray | None = None,
 ) -> Findings:
     """Fit the refill after a flash in each of a view's seven segments, with one point for each end-systole.
 
@@ -75,6 +80,7 @@ def measure_perfusion(
         flash: the (T,) mask of flash frames, from `flash_frames`.
         sector: the (H, W) mask of the ultrasound sector.
         aspect: a pixel's height over its width.
+        beat_curve: the (T,) areas in which beats are found, in place of the landmarks' own.
 
     Returns:
         Findings whose table `perfusion` has a row for each segment, with a `status` that is `ok` or one of `REASONS`.
@@ -95,7 +101,8 @@ def measure_perfusion(
     before = steady_frames(times_s, flash, refill.start)
     if protocol.flash_end is not None and not flash[refill.start - 1]:  # these may be of a flash that went unseen
         before = before[:0]
-    points = refill_points(cavity_area(landmarks), times_s, refill, before, protocol.es_frames, protocol.window)
+    area = cavity_area(landmarks) if beat_curve is None else beat_curve
+    points = refill_points(area, times_s, refill, before, protocol.es_frames, protocol.window, protocol.edits)
     findings.measures["perfusion_beats"] = len(points.systoles)
     findings.details["perfusion_es_frames"] = points.systoles
     if len(points.systoles) < MIN_BEATS:
@@ -119,6 +126,7 @@ def _measure_wall(wall: WallRefill, points: Points, protocol: Protocol) -> Findi
     coverage, blood_power = wall.of_parts(wall.coverage), wall.of_parts(blood.power)
     no_volume = [blood.why_no_volume(places) for places in wall.parts]
     obstacles = {
+        "dropped": np.isin(protocol.segments, protocol.edits.dropped_segments),
         "outside_sector": ~(coverage >= _LEAST_COVERAGE),
         "shadowed": shadows.parts,
         "spill": wall.muscle_share(regions) < _LEAST_MUSCLE,

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mce_monai.clinical.edits import NO_EDITS, Edits
+from mce_monai.clinical.given_frames import corrected_systoles, kept_systoles
 from mce_monai.shape.cycle import end_systoles, is_triggered
 
 _BASELINE_S = 0.1
@@ -35,7 +37,13 @@ def steady_frames(times_s: np.ndarray, flash: np.ndarray, flash_end: int) -> np.
 
 
 def refill_points(
-    area: np.ndarray, times_s: np.ndarray, refill: range, before: np.ndarray, es_frames: Sequence[int], window: float
+    area: np.ndarray,
+    times_s: np.ndarray,
+    refill: range,
+    before: np.ndarray,
+    es_frames: Sequence[int],
+    window: float,
+    edits: Edits = NO_EDITS,
 ) -> Points:
     """Give a point for each end-systole of a refill and of the steady beats before its flash.
 
@@ -46,6 +54,7 @@ def refill_points(
         before: those before it that show the plateau.
         es_frames: the frames to measure, in place of the detected ones.
         window: each point pools the frames within this share of a beat from its ES.
+        edits: a person's marks, tracings and dropped beats.
     """
     after, first_s, reach = np.array(refill), times_s[refill.start], 0.0
     if es_frames:
@@ -56,6 +65,11 @@ def refill_points(
         systoles = after[end_systoles(area[after], times_s[after])]
         steady = _smallest_if_systolic(area, before, systoles, after)
         reach = window * np.median(np.diff(times_s[systoles])) if len(systoles) > 1 else 0.0
+    if edits != NO_EDITS:
+        everywhere = [*steady.tolist(), *systoles.tolist()]
+        kept = kept_systoles(corrected_systoles(everywhere, area, edits), edits)
+        systoles, steady = np.intersect1d(kept, after).astype(int), np.intersect1d(kept, before).astype(int)
+        reach *= len(systoles) > 0
 
     def round_each(centres: np.ndarray, frames: np.ndarray) -> list[list[int]]:
         return [frames[np.abs(times_s[frames] - times_s[centre]) <= reach].tolist() for centre in centres]

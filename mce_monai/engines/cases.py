@@ -25,7 +25,7 @@ class CaseEvaluator(Evaluator):
 
     `state.output` is the list of a unit's cases. Handlers on `MODEL_COMPLETED` see each successful case by itself, and
     fail it by raising. Handlers on `ITERATION_COMPLETED` see the whole unit, in which a failed case has its `error`
-    and its datalist entry, preprocessed if it got that far. Under `torchrun` the units are dealt out to the ranks in
+    and what its steps gave until then. Under `torchrun` the units are dealt out to the ranks in
     turn.
 
     Args:
@@ -63,22 +63,33 @@ class CaseEvaluator(Evaluator):
         for entry in unit:
             first = done[0] if done and "error" not in done[0] else {}
             handed = {key: first[source] for key, source in self.hand_over.items() if source in first}
-            case: Any = {**entry, **handed}
-            try:
-                if self.dataset.transform is not None:
-                    case = apply_transform(self.dataset.transform, case)
-                done.append(self._process_case(case))
-            except Exception as error:
-                done.append(_failed(case, error))
+            done.append(self.process_case(cast(Case, {**entry, **handed})))
         return done
 
-    def _process_case(self, case: Any) -> Case:
+    def process_case(self, entry: Case) -> Case:
+        """Take one case through all three steps. A failed one has an `error`, and what the earlier steps gave."""
+        return self.postprocess(self.infer(self.preprocess(entry)))
+
+    def preprocess(self, case: Case) -> Case:
+        """Apply the dataset's transform. Like the other steps, it passes a failed case on, and raises nothing."""
+        transform = self.dataset.transform
+        return _tried(lambda case: apply_transform(transform, case), case) if transform is not None else case
+
+    def infer(self, case: Case) -> Case:
+        """Give a preprocessed case with the inferer's output as its `pred`."""
+        return _tried(self._infer, case)
+
+    def postprocess(self, case: Case) -> Case:
+        """Apply the postprocessing to a case that has its `pred`."""
+        return _tried(self.postprocessing, case) if self.postprocessing is not None else case
+
+    def _infer(self, case: Any) -> Case:
         if self.inferer is not None and self.network is not None:
             batch = with_meta(as_array(case["image"])[None], case["image"])
             with self.mode(self.network):
                 found = self.inferer(batch, self.network, **{k: case[k] for k in self.inferer_keys if k in case})
             case = {**case, "pred": found[0]}
-        return case if self.postprocessing is None else self.postprocessing(case)
+        return case
 
     def _iteration(self, engine: Any, batchdata: Any) -> Any:
         self.state.output = None  # frees the last clip before the next is read
@@ -111,6 +122,13 @@ class CaseEvaluator(Evaluator):
         """Raise `InputError` if any case has failed, so that a bundle's exit status says so."""
         if self.failed and rank() == 0:
             raise InputError(f"{self.failed} of {len(self.dataset)} inputs failed")
+
+
+def _tried(step: Callable[[Any], Any], case: Case) -> Case:
+    try:
+        return case if "error" in case else step(case)
+    except Exception as error:
+        return _failed(case, error)
 
 
 def _failed(entry: Case, error: Exception) -> Case:

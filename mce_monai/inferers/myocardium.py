@@ -12,6 +12,7 @@ from monai.inferers import Inferer
 from mce_monai.cases import Case
 from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.atrium import atrium_frames
+from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.flash import flash_frames
 from mce_monai.errors import InputError
@@ -44,7 +45,7 @@ class MyocardiumInferer(Inferer):
     Args:
         modality: which of a `ModalityModels` to use: `bmode`, `contrast`, or `auto` to decide for each item.
         box: (x, y, width, height, angle) for every frame, in place of the box network's. A call may instead give
-            `given_box`, with one for each frame.
+            `given_box`, with one for each frame, or `edits` that have one.
         tree_depth: stop every tree at this depth.
         alpha, temporal_weight: as for `FitShape`, in place of the model's own.
     """
@@ -69,11 +70,18 @@ class MyocardiumInferer(Inferer):
         FitSettings(**self.fit_weights)  # refuses a wrong one before any input is read
 
     def __call__(
-        self, inputs: torch.Tensor, network: Any, *args: Any, given_box: NdarrayOrTensor | None = None, **kwargs: Any
+        self,
+        inputs: torch.Tensor,
+        network: Any,
+        *args: Any,
+        given_box: NdarrayOrTensor | None = None,
+        edits: Edits = NO_EDITS,
+        **kwargs: Any,
     ) -> list[Case]:
         if not isinstance(network, MyocardiumModel | ModalityModels):
             raise InputError(f"expected a MyocardiumModel or ModalityModels, not a {type(network).__name__}")
         box = self.box if given_box is None else as_array(given_box)
+        box = box if edits.box is None else np.array(edits.box)
         return [self._segment(image, network, box) for image in inputs]
 
     def _segment(self, image: torch.Tensor, network: MyocardiumModel | ModalityModels, box: np.ndarray | None) -> Case:

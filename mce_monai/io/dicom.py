@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,14 @@ def read_dicom(path: Path, pane: int | None = None, tint: str | None = None) -> 
     if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _UNIT_CM:
         clip.spacing_mm = (10 * abs(region.get("PhysicalDeltaX") or 0), 10 * abs(region.get("PhysicalDeltaY") or 0))
     return clip
+
+
+def patient_key(path: Path) -> str | None:
+    """Give what tells a DICOM file's patient from others, if it names one. It must never be written anywhere."""
+    with suppress(Exception):
+        header = pydicom.dcmread(path, specific_tags=["PatientID", "PatientName"])
+        return str(header.get("PatientID") or header.get("PatientName") or "").strip().casefold() or None
+    return None
 
 
 def _grey_conversion(

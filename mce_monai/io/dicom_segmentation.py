@@ -42,7 +42,8 @@ def write_dicom_segmentation(path: Path, labels: Iterable[np.ndarray], source: P
         raise InputError(f"a DICOM Segmentation cannot refer to a file that has no {missing[0]}")
     # highdicom quotes a value that it dislikes in its message, so it is shown none of the patient's.
     identity = {keyword: _conformant(keyword, str(header.get(keyword) or "")) for keyword in _COPIED}
-    header.update(dict.fromkeys(_COPIED, "") | {"PatientName": "^"})
+    for keyword in _COPIED:
+        setattr(header, keyword, "^" * (keyword == "PatientName"))
     header.decode()
     header.SpecificCharacterSet = _UTF_8
     header.setdefault("Modality", "US")
@@ -76,7 +77,8 @@ def write_dicom_segmentation(path: Path, labels: Iterable[np.ndarray], source: P
         if element.keyword == "ReferencedSOPClassUID":
             element.value = source_class
     segmentation.SpecificCharacterSet = _UTF_8
-    segmentation.update(identity)
+    for keyword, value in identity.items():
+        setattr(segmentation, keyword, value)
     segmentation.PixelData = _packed_bits(labels)
     if (count := int(header.get("NumberOfFrames") or 1)) > 1:
         _repeat_frames(segmentation, count)

@@ -57,10 +57,13 @@ def read_json(path: Path, *, named: bool = True) -> dict[str, Any]:
     return content
 
 
-def write_text(path: Path, text: str) -> None:
-    """Write `text` in UTF-8."""
-    with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+def write_text(path: Path, text: str, *, durable: bool = False) -> None:
+    """Write `text` in UTF-8. If it cannot be computed again, `durable` waits until it is on the disk."""
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.write(text)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def write_json(path: Path, content: Any) -> None:

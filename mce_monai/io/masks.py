@@ -21,6 +21,7 @@ def write_mask(
     *,
     calibrated: bool,
     source: Path | None = None,
+    is_label: bool = True,
 ) -> None:
     """Write 8-bit `planes`, each in [..., y, x] order, one at a time, so that a long clip's mask is never in memory.
 
@@ -45,7 +46,7 @@ def write_mask(
         header.set_sform(affine, code="aligned")
         header.set_xyzt_units("mm" if calibrated else "unknown")
     header.set_data_dtype(np.uint8)
-    header.set_intent("label")
+    header.set_intent("label" if is_label else "none")
     with replacing(path) as partial, partial.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, mtime=0) as file:
         header.write_to(file)
         file.write(bytes(header.get_data_offset() - file.tell()))

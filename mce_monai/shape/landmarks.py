@@ -10,7 +10,7 @@ from skimage.measure import find_contours
 from skimage.morphology import convex_hull_image
 
 from mce_monai.errors import InputError
-from mce_monai.imaging.polygons import arc_lengths, fill_polygon, points_along, signed_area
+from mce_monai.imaging.polygons import arc_lengths, crosses_itself, fill_polygon, points_along, signed_area
 from mce_monai.imaging.regions import largest_component
 
 CAVITY, WALL = 1, 2
@@ -65,10 +65,39 @@ def landmarks_from_label(label: np.ndarray, *, aspect: float = 1.0) -> np.ndarra
     epi_apex = arc_lengths(epicardium)[np.argmax(rays @ axis / (np.linalg.norm(rays, axis=1) + 1e-9))]
 
     landmarks = np.empty((LANDMARK_COUNT, 2))
-    for indices, line, apex in ((EPICARDIUM, epicardium, epi_apex), (ENDOCARDIUM, endocardium, endo_apex)):
-        stops = np.interp(ENDOCARDIUM, KEY_LANDMARKS[:3], [0, apex, arc_lengths(line)[-1]])
-        landmarks[indices] = points_along(line, stops)
+    landmarks[EPICARDIUM], landmarks[ENDOCARDIUM] = _spaced(epicardium, epi_apex), _spaced(endocardium, endo_apex)
     return landmarks / stretch + [window[1].start - _MARGIN, window[0].start - _MARGIN]
+
+
+def landmarks_from_cavity(cavity: np.ndarray, guide: np.ndarray, *, aspect: float = 1.0) -> np.ndarray:
+    """Place the 76 landmarks on the (H, W) mask of a cavity that was traced without its wall.
+
+    Args:
+        cavity: the mask.
+        guide: (76, 2) landmarks of the same heart in pixels. They show where the base is, and lend their wall.
+        aspect: a pixel's height over its width.
+
+    Raises:
+        InputError: if the mask is too small, or no wall can be laid round it.
+    """
+    if cavity.sum() < 16:
+        raise InputError("the label map has no cavity")
+    stretch = np.array([1.0, aspect])
+    outline, guide = (_contour(np.pad(largest_component(cavity), 1)) - 1) * stretch, guide * stretch
+    # In the guide's slanted coordinates the mitral plane is level, so the hinges are the two lowest corners.
+    axes = np.stack([guide[RIGHT_HINGE] - guide[LEFT_HINGE], base_of(guide) - guide[ENDO_APEX]])
+    across, down = np.linalg.solve((axes / np.linalg.norm(axes, axis=1, keepdims=True)).T, outline.T)
+    left, right = (int(np.argmax(down + side * 0.7 * across)) for side in (-1, 1))
+    line = np.roll(outline, -left, axis=0)[: (right - left) % len(outline) + 1]
+    endocardium = _spaced(line, _apex_along(line, line[[0, -1]].mean(axis=0)))
+    moves = endocardium - guide[ENDOCARDIUM]
+    for smoothing in (1.5, 4.0):
+        landmarks = np.empty((LANDMARK_COUNT, 2))
+        landmarks[EPICARDIUM] = guide[EPICARDIUM] + ndimage.gaussian_filter1d(moves, smoothing, axis=0, mode="nearest")
+        landmarks[ENDOCARDIUM] = endocardium
+        if not crosses_itself(landmarks):
+            return landmarks / stretch
+    raise InputError("no wall can be laid round this cavity; trace the wall too")
 
 
 def label_from_landmarks(landmarks: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -91,6 +120,11 @@ def cavity_length(landmarks: np.ndarray) -> np.ndarray:
     The (..., 76, 2) landmarks must have the same unit along x and y, and the result is in that unit.
     """
     return np.linalg.norm(landmarks[..., ENDO_APEX, :] - base_of(landmarks), axis=-1)
+
+
+def _spaced(line: np.ndarray, apex: float) -> np.ndarray:
+    """Return 39 points that are evenly spaced between each end of `line` and the distance `apex` along it."""
+    return points_along(line, np.interp(ENDOCARDIUM, KEY_LANDMARKS[:3], [0, apex, arc_lengths(line)[-1]]))
 
 
 def _contour(mask: np.ndarray) -> np.ndarray:

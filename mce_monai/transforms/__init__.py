@@ -10,6 +10,7 @@ from mce_monai.transforms.appearance import (
     RandScanner,
     RandScannerd,
 )
+from mce_monai.transforms.corrections import ApplySegmentation, ApplySegmentationd
 from mce_monai.transforms.crop import (
     CropToBox,
     CropToBoxd,
@@ -23,8 +24,6 @@ from mce_monai.transforms.crop import (
 from mce_monai.transforms.fit import FitShape, FitShaped
 from mce_monai.transforms.intensity import EqualizeHistogram, EqualizeHistogramd, IsolateSector, IsolateSectord
 from mce_monai.transforms.landmarks import (
-    ApplySegmentation,
-    ApplySegmentationd,
     LabelToAtrium,
     LabelToAtriumd,
     LabelToLandmarks,

@@ -8,6 +8,7 @@ from monai.config import KeysCollection, PathLike
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
+from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.errors import InputError
 from mce_monai.io.reader import read_clip, read_label_map
 from mce_monai.shape.landmarks import CAVITY, WALL
@@ -30,7 +31,8 @@ class LoadUltrasound(Transform):
     """Loads a picture as (1, X, Y) or a clip as (1, X, Y, T), in 8-bit grey.
 
     The source is a file, a folder of frames, or an array as pydicom gives it. The affine is in millimetres if
-    `meta["calibrated"]` says so, and `meta["frame_times_s"]` is NaN where the times are unknown.
+    `meta["calibrated"]` says so, and `meta["frame_times_s"]` is NaN where the times are unknown. A call's `edits`
+    may set the pixel size and the flips.
 
     Args:
         spacing_mm: the pixel size, one number or (x, y), in place of the file's.
@@ -56,7 +58,9 @@ class LoadUltrasound(Transform):
         self.precise = precise
         self.pane, self.tint, self.flips = pane, tint, np.where([mirrored, apex_down], -1.0, 1.0)
 
-    def __call__(self, source: PathLike | np.ndarray, frame_rate: float | None = None) -> MetaTensor:
+    def __call__(
+        self, source: PathLike | np.ndarray, frame_rate: float | None = None, edits: Edits = NO_EDITS
+    ) -> MetaTensor:
         is_array = isinstance(source, np.ndarray)
         clip = read_clip(
             source if isinstance(source, np.ndarray) else Path(source),
@@ -64,8 +68,8 @@ class LoadUltrasound(Transform):
             tint=self.tint,
             precise=self.precise,
         )
-        if self.spacing_mm is not None:
-            width, height = self.spacing_mm.tolist()
+        if edits.spacing_mm is not None or self.spacing_mm is not None:
+            width, height = np.asarray(edits.spacing_mm or self.spacing_mm).tolist()
             clip.spacing_mm, clip.aspect = (width, height), height / width
             clip.notes = [note for note in clip.notes if not note.startswith("calibration")]
         if rate := self.frame_rate or frame_rate:
@@ -73,7 +77,9 @@ class LoadUltrasound(Transform):
             clip.times_s = (numbers - numbers[0]) / rate
             clip.r_waves_s = None  # they are on the file's own clock
         image = tensor_from_clip(clip, "" if is_array else str(source))
-        image.meta["flips"] = self.flips
+        image.meta["flips"] = (
+            self.flips if edits.mirrored is None else np.where([edits.mirrored, bool(edits.apex_down)], -1.0, 1.0)
+        )
         return image
 
 
@@ -94,9 +100,12 @@ class LoadUltrasoundd(DictionaryForm):
         apex_down: bool = False,
         precise: bool = False,
         frame_rate_key: Hashable | None = "frame_rate",
+        edits_key: Hashable | None = "edits",
     ) -> None:
         transform = LoadUltrasound(spacing_mm, frame_rate, pane, tint, mirrored, apex_down, precise)
-        super().__init__(transform, keys, new_keys, allow_missing_keys, optional={"frame_rate": frame_rate_key})
+        super().__init__(
+            transform, keys, new_keys, allow_missing_keys, optional={"frame_rate": frame_rate_key, "edits": edits_key}
+        )
 
 
 class LoadLabelMap(Transform):

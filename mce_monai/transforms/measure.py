@@ -8,12 +8,12 @@ from monai.transforms import Transform
 
 from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.assessment import assess_contours, lost_frames
+from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.function import measure_function
-from mce_monai.clinical.given_frames import Frames, given_beats
+from mce_monai.clinical.given_frames import Frames, check_pairs, given_beats
 from mce_monai.clinical.pairs import measure_biplane
 from mce_monai.clinical.sizes import measure_areas
-from mce_monai.errors import InputError
 from mce_monai.shape.contours import FitQuality
 from mce_monai.tensors import (
     as_array,
@@ -115,6 +115,7 @@ class MeasureFunction(Transform):
 
     Beats whose ED or ES is a frame that the call marks as `skipped` are left out. With each frame's
     `magnification` only beats at one scale count, and with the landmarks' `fit` the EF and volumes get 95% intervals.
+    A person's `edits` move and drop beats, which are found in the `beat_curve` of `ApplySegmentationd` if there is one.
 
     Args:
         ed_frames, es_frames: the beats' frames, from 0 and in pairs, in place of those found in the area curve. With ES
@@ -122,8 +123,7 @@ class MeasureFunction(Transform):
     """
 
     def __init__(self, ed_frames: Frames = None, es_frames: Frames = None) -> None:
-        if ed_frames is not None and np.size(ed_frames) != (0 if es_frames is None else np.size(es_frames)):
-            raise InputError("give as many es_frames as ed_frames")
+        check_pairs(ed_frames, es_frames)
         self.ed_frames, self.es_frames = ed_frames, es_frames
 
     def __call__(
@@ -132,10 +132,14 @@ class MeasureFunction(Transform):
         skipped: NdarrayOrTensor | None = None,
         magnification: NdarrayOrTensor | None = None,
         fit: FitQuality | None = None,
+        edits: Edits = NO_EDITS,
+        beat_curve: NdarrayOrTensor | None = None,
     ) -> Findings:
         width_mm = _pixel_width_mm(landmarks)
         points = landmarks_of(landmarks) @ to_square_pixels(landmarks) * (width_mm or 1.0)
         times_s = frame_times_of(landmarks, len(points))
+        area = cavity_area(points) if beat_curve is None else as_array(beat_curve)
+        frames = (edits.ed_frames, edits.es_frames) if edits.es_frames else (self.ed_frames, self.es_frames)
         return measure_function(
             points,
             in_mm=width_mm is not None,
@@ -145,7 +149,9 @@ class MeasureFunction(Transform):
             magnification=_optional(magnification),
             uncertainty=None if fit is None else fit.uncertainty_px * (width_mm or 1.0),
             lost=None if fit is None else lost_frames(points / (width_mm or 1.0), fit),
-            given=given_beats(self.ed_frames, self.es_frames, cavity_area(points), times_s),
+            given=given_beats(*frames, area, times_s),
+            edits=edits,
+            beat_curve=area,
         )
 
 
@@ -163,13 +169,21 @@ class MeasureFunctiond(FindingsForm):
         skipped_key: Hashable | None = "skipped",
         magnification_key: Hashable | None = "magnification",
         fit_key: Hashable | None = "fit",
+        edits_key: Hashable | None = "edits",
+        beat_curve_key: Hashable | None = "beat_curve",
     ) -> None:
         super().__init__(
             MeasureFunction(ed_frames, es_frames),
             keys,
             new_keys,
             allow_missing_keys,
-            optional={"skipped": skipped_key, "magnification": magnification_key, "fit": fit_key},
+            optional={
+                "skipped": skipped_key,
+                "magnification": magnification_key,
+                "fit": fit_key,
+                "edits": edits_key,
+                "beat_curve": beat_curve_key,
+            },
         )
 
 

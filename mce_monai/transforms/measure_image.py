@@ -8,6 +8,7 @@ from monai.transforms import Transform
 from mce_monai.clinical.atrium import measure_atrium
 from mce_monai.clinical.beats import Beat
 from mce_monai.clinical.coverage import assess_coverage, assess_visibility
+from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings, Row, rows_of
 from mce_monai.clinical.flash import flash_frames
 from mce_monai.clinical.segments import segments_in
@@ -100,9 +101,12 @@ class MeasureStrain(Transform):
     def __init__(self, view: str | None = None) -> None:
         self.view = view
 
-    def __call__(self, landmarks: NdarrayOrTensor, image: NdarrayOrTensor, findings: Findings) -> Findings:
+    def __call__(
+        self, landmarks: NdarrayOrTensor, image: NdarrayOrTensor, findings: Findings, edits: Edits = NO_EDITS
+    ) -> Findings:
         beats = [Beat(beat["ed_frame"], beat["es_frame"]) for beat in _used_beats(findings)]
-        segments = () if self.view is None else segments_in(self.view, mirrored=is_mirrored(image))
+        view = edits.view or self.view
+        segments = () if view is None else segments_in(view, mirrored=is_mirrored(image))
         return measure_strain(
             grey_frames_of(image), landmarks_of(points_on(landmarks, image)), beats, aspect_of(image), segments
         )
@@ -120,6 +124,7 @@ class MeasureStraind(FindingsForm):
         view: str | None = None,
         image_key: Hashable = "image",
         findings_key: Hashable = "findings",
+        edits_key: Hashable | None = "edits",
     ) -> None:
         required = {"image": image_key, "findings": findings_key}
-        super().__init__(MeasureStrain(view), keys, new_keys, allow_missing_keys, required=required)
+        super().__init__(MeasureStrain(view), keys, new_keys, allow_missing_keys, required, {"edits": edits_key})

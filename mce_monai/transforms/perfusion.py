@@ -10,6 +10,7 @@ from monai.data import MetaTensor
 from monai.transforms import Transform
 
 from mce_monai.clinical.echo_power import log_compressed
+from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.flash import flash_frames
 from mce_monai.clinical.given_frames import Frames, checked_frames
@@ -56,7 +57,7 @@ class MeasurePerfusion(Transform):
 
     A call takes the clip, its landmarks and perhaps its `flash` frames, and gives `Findings` with the tables
     `perfusion`, `perfusion_points` and `perfusion_map`. The grey curve must be given in one of three ways, since a file
-    rarely states it.
+    rarely states it. Like `MeasureFunction`, it follows a person's `edits`.
 
     Args:
         view: A2C, A3C or A4C.
@@ -93,14 +94,22 @@ class MeasurePerfusion(Transform):
         self.settings = {"view": view.upper(), "grey_curve": kind, "window": window}
 
     def __call__(
-        self, image: NdarrayOrTensor, landmarks: NdarrayOrTensor, flash: NdarrayOrTensor | None = None
+        self,
+        image: NdarrayOrTensor,
+        landmarks: NdarrayOrTensor,
+        flash: NdarrayOrTensor | None = None,
+        edits: Edits = NO_EDITS,
+        beat_curve: NdarrayOrTensor | None = None,
     ) -> Findings:
         frames, tint = precise_frames_of(image), meta_of(image).get("tint", "none")
+        view = edits.view or str(self.settings["view"])
         protocol = replace(
             self.protocol,
-            segments=segments_in(str(self.settings["view"]), mirrored=is_mirrored(image)),
+            segments=segments_in(view, mirrored=is_mirrored(image)),
             curve_doubt=self._curve_doubt(tint, bool(meta_of(image).get("is_stretched"))),
-            es_frames=checked_frames("es_frames", self.es_frames, len(frames)),
+            es_frames=checked_frames("es_frames", edits.es_frames or self.es_frames, len(frames)),
+            flash_end=self.protocol.flash_end if edits.flash_end is None else edits.flash_end,
+            edits=edits,
         )
         findings = measure_perfusion(
             frames,
@@ -110,8 +119,9 @@ class MeasurePerfusion(Transform):
             flash=flash_frames(grey_frames_of(image)) if flash is None else as_array(flash),
             sector=polygon_mask(sector_of(image), frames.shape[1:]),
             aspect=aspect_of(image),
+            beat_curve=None if beat_curve is None else as_array(beat_curve),
         )
-        findings.details["perfusion_settings"] = self.settings | {"tint": tint}
+        findings.details["perfusion_settings"] = self.settings | {"view": view, "tint": tint}
         return findings
 
     def _curve_doubt(self, tint: str, is_stretched: bool) -> str | None:
@@ -143,6 +153,8 @@ class MeasurePerfusiond(FindingsForm):
         window: float = 0.15,
         landmarks_key: Hashable = "landmarks",
         flash_key: Hashable | None = "flash",
+        edits_key: Hashable | None = "edits",
+        beat_curve_key: Hashable | None = "beat_curve",
     ) -> None:
         transform = MeasurePerfusion(view, dynamic_range_db, grey_table, linear, flash_end, es_frames, window)
         super().__init__(
@@ -151,5 +163,5 @@ class MeasurePerfusiond(FindingsForm):
             new_keys,
             allow_missing_keys,
             required={"landmarks": landmarks_key},
-            optional={"flash": flash_key},
+            optional={"flash": flash_key, "edits": edits_key, "beat_curve": beat_curve_key},
         )

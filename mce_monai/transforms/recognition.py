@@ -9,6 +9,7 @@ from monai.config import KeysCollection, NdarrayOrTensor
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
+from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.recognition import Recognition, assess_view, recognize
 from mce_monai.clinical.views import standard_view
@@ -36,9 +37,9 @@ class RecognizeView(Transform):
 
     def __init__(self, model: ViewModel, view: str | None = None, right_display: bool = True) -> None:
         self.model, self.right_display = model, right_display
-        self.is_a3c = view is not None and standard_view(view) == "A3C"
+        self.view = None if view is None else standard_view(view)
 
-    def __call__(self, image: NdarrayOrTensor) -> tuple[MetaTensor, Recognition]:
+    def __call__(self, image: NdarrayOrTensor, edits: Edits = NO_EDITS) -> tuple[MetaTensor, Recognition]:
         frames, geometry, size = grey_frames_of(image), geometry_of(image), (self.model.settings["size"],) * 2
         sample = frames[np.unique(np.linspace(0, len(frames) - 1, _FRAMES_TO_JUDGE).round().astype(int))]
 
@@ -46,8 +47,8 @@ class RecognizeView(Transform):
             shown = geometry._replace(flips=(geometry.flips[0] * flips[0], geometry.flips[1] * flips[1]))
             return self.model.probabilities(warp(sample, sector_view(frames.shape[1:], shown, size), size))
 
-        may_mirror, may_invert = (self.right_display and sign > 0 for sign in geometry.flips)
-        found = recognize(classify, may_mirror=may_mirror and not self.is_a3c, may_invert=may_invert)
+        may_mirror, may_invert = (self.right_display and edits.mirrored is None and sign > 0 for sign in geometry.flips)
+        found = recognize(classify, may_mirror=may_mirror and (edits.view or self.view) != "A3C", may_invert=may_invert)
         found = replace(found, has_colour_flow=meta_of(image).get("tint") == MIXED)
         return with_meta(as_array(image), image, flips=np.multiply(geometry.flips, found.flips)), found
 
@@ -65,12 +66,14 @@ class RecognizeViewd(DictionaryForm):
         view: str | None = None,
         right_display: bool = True,
         recognition_key: Hashable = "recognition",
+        edits_key: Hashable | None = "edits",
     ) -> None:
-        super().__init__(RecognizeView(model, view, right_display), keys, new_keys, allow_missing_keys)
+        transform = RecognizeView(model, view, right_display)
+        super().__init__(transform, keys, new_keys, allow_missing_keys, optional={"edits": edits_key})
         self.recognition_key = recognition_key
 
     def apply(self, data: Data, key: Hashable, new_key: Hashable, arguments: dict[str, Any]) -> Data:
-        return dict(zip((new_key, self.recognition_key), self.transform(data[key]), strict=True))
+        return dict(zip((new_key, self.recognition_key), self.transform(data[key], **arguments), strict=True))
 
 
 class AssessView(Transform):
@@ -85,8 +88,9 @@ class AssessView(Transform):
     def __init__(self, view: str | None = None, is_marked: bool = False, sides_matter: bool = False) -> None:
         self.view, self.is_vouched, self.sides_matter = view, is_marked or view is not None, sides_matter
 
-    def __call__(self, recognition: Recognition) -> Findings:
-        return assess_view(recognition, self.view, is_vouched=self.is_vouched, sides_matter=self.sides_matter)
+    def __call__(self, recognition: Recognition, edits: Edits = NO_EDITS) -> Findings:
+        is_vouched = self.is_vouched or bool(edits.view or edits.tracings or edits.box)
+        return assess_view(recognition, edits.view or self.view, is_vouched=is_vouched, sides_matter=self.sides_matter)
 
 
 class AssessViewd(FindingsForm):
@@ -101,5 +105,7 @@ class AssessViewd(FindingsForm):
         view: str | None = None,
         is_marked: bool = False,
         sides_matter: bool = False,
+        edits_key: Hashable | None = "edits",
     ) -> None:
-        super().__init__(AssessView(view, is_marked, sides_matter), keys, new_keys, allow_missing_keys)
+        transform = AssessView(view, is_marked, sides_matter)
+        super().__init__(transform, keys, new_keys, allow_missing_keys, optional={"edits": edits_key})

@@ -121,6 +121,7 @@ def test_the_2d_network_exports_to_onnx():
 )
 def test_a_bundles_configs_run_the_same_pipeline(name, other, shared):
     inference, own = read_json(config(name, "inference")), read_json(config(name, other))
+    own["preprocessing"]["transforms"][0].pop("precise", None)  # only perfusion needs more than 8 bits
     assert {key: own[key] for key in shared} == {key: inference[key] for key in shared}
     loading = inference["preprocessing"]["transforms"]
     assert own["preprocessing"]["transforms"][: len(loading)] == loading

@@ -215,3 +215,12 @@ def test_jitter_is_zero_for_a_line_and_one_for_a_zigzag():
 def test_agreement_counts_what_is_missing():
     result = agreement([2, 4, 6, np.nan], [1, 2, 3, 4])
     assert [result[key] for key in ("n", "missing", "r", "bias", "upper_limit")] == pytest.approx([3, 1, 1, 2, 3.96])
+
+
+def test_the_icc_is_that_of_a_two_way_analysis_of_variance():
+    values = np.random.default_rng(0).normal(50, 10, 12) + np.random.default_rng(1).normal([[0], [3]], 4, (2, 12))
+    readers, cases, mean = values.mean(axis=1, keepdims=True), values.mean(axis=0), values.mean()
+    of_cases, of_readers = 2 * ((cases - mean) ** 2).sum() / 11, 12 * ((readers - mean) ** 2).sum()
+    of_error = ((values - readers - cases + mean) ** 2).sum() / 11
+    expected = (of_cases - of_error) / (of_cases + of_error + 2 * (of_readers - of_error) / 12)
+    assert agreement(*values)["icc"] == pytest.approx(expected)

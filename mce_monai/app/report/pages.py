@@ -2,18 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 from PIL import Image
 
-from mce_monai.app.report.maps import RESERVES, Scale, bullseye, map_shapes, wall_shapes
-from mce_monai.app.report.player import data_uri
-from mce_monai.app.report.plots import refill_plots, size_curve
+from mce_monai import __version__
+from mce_monai.app.report.case_view import view_of
+from mce_monai.app.report.maps import RESERVES, Scale, bullseye
+from mce_monai.app.report.pictures import Pictures, data_uri
 from mce_monai.app.report.wording import flow_finding, reserve_finding
-from mce_monai.clinical.findings import Findings, rows_of
+from mce_monai.clinical.intervals import ends_of
 from mce_monai.io.files import plain
+
+if TYPE_CHECKING:
+    from mce_monai.app.result import Result
 
 _UNITS = {"_ml": "mL", "_percent": "%", "_mm2": "mm²", "_mm": "mm", "_px": "pixels", "_g": "g", "_bpm": "per minute"}
 _NUMBER_FORMS = ((100, ".0f"), (10, ".1f"), (0.1, ".2f"))
@@ -48,50 +54,38 @@ def _with_ranges(measures: Mapping[str, Any]) -> dict[str, Any]:
     return shown
 
 
+def static_text(name: str) -> Markup:
+    """Give one of the style sheets and scripts that the pages hold."""
+    return Markup((files("mce_monai.app.report") / "static" / name).read_text(encoding="utf-8"))
+
+
 @cache
-def _templates() -> Environment:
+def templates() -> Environment:
+    """Give the pages' templates, which escape all text."""
     environment = Environment(
         loader=PackageLoader("mce_monai.app.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {"label": label_of, "shown": _shown, "with_ranges": _with_ranges}
+    environment.globals |= {"static": static_text, "ends_of": ends_of}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
 
 
-def case_page(name: str, result: Mapping[str, Any], findings: Findings, player: dict[str, Any]) -> str:
-    """Give the report of one clip or volume. `result` is the content of its `result.json`."""
-    perfusion: dict[str, Any] | None = None
-    if segments := rows_of(findings.tables.get("perfusion", {})):
-        perfusion = {"rows": segments, "plots": None, "finding": flow_finding(segments)}
-        if points := rows_of(findings.tables.get("perfusion_points", {})):
-            scale = Scale(segments)
-            frame = min(player["frames"], key=lambda frame: abs(frame["number"] - points[-1]["frame"]))
-            perfusion |= {
-                "plots": refill_plots(segments, points),
-                "scale": scale,
-                "frame": frame,
-                "wall": wall_shapes(segments, player["points"][frame["number"]] + 0.5, scale),
-                "map": map_shapes(
-                    rows_of(findings.tables["perfusion_map"]), player["points"][frame["number"]] + 0.5, scale
-                ),
-                "bullseye": bullseye(segments, scale),
-            }
-    return (
-        _templates()
-        .get_template("case.html")
-        .render(
-            title=name,
-            result=result,
-            measures=_with_ranges(
-                ({"detected_view": view} if (view := result.get("detected_view")) else {}) | result["measures"]
-            ),
-            player=player,
-            curve=size_curve(findings),
-            perfusion=perfusion,
-            beats=rows_of(findings.tables.get("beats", {})),
-            strain=rows_of(findings.tables.get("strain", {})),
-            settings={**result["settings"], **findings.details.get("perfusion_settings", {})},
-        )
-    )
+def case_values(result: "Result", pictures: Pictures | None, *, every_frame: bool = False) -> dict[str, Any]:
+    """Give what `view_of` gives, with the table of the model and the settings."""
+    settings = {
+        "software": f"mce_monai {__version__}",
+        "spacing_mm": result.spacing_mm or "unknown",
+        "frames": result.frames,
+    }
+    settings |= (result.model or {}) | result.settings | result.details.get("perfusion_settings", {})
+    return view_of(result, pictures, every_frame=every_frame) | {"settings": settings}
+
+
+def case_page(result: "Result", pictures: Pictures | None, *, has_index: bool = True) -> str:
+    """Give the report of one clip or volume. With `has_index`, it links to the index of its output folder."""
+    values = case_values(result, pictures) | {"pictures": pictures, "has_index": has_index, "is_editable": False}
+    return templates().get_template("case.html").render(title=result.name, **values)
 
 
 def study_page(visits: Sequence[Mapping[str, Any]]) -> str:
@@ -108,16 +102,18 @@ def study_page(visits: Sequence[Mapping[str, Any]]) -> str:
                 eyes.append((caption, ratios, bullseye(stage["segments"], ratios)))
                 finding.insert(0, (caption, reserve_finding(stage["segments"])))
         drawn.append({**visit, "eyes": eyes, "finding": finding})
-    return _templates().get_template("study.html").render(title="Study", visits=drawn)
+    return templates().get_template("study.html").render(title="Study", visits=drawn)
 
 
-def index_page(rows: Sequence[Mapping[str, Any]], links: Sequence[str]) -> str:
-    """Give the page of the summary's rows, worst first, each with a link to a file in its folder if it has one."""
-    order = ("failed", "review", "ok")
-    listed = sorted(
-        zip(rows, links, strict=True), key=lambda r: (order.index(r[0]["status"]), r[0].get("quality") or 0)
-    )
-    return _templates().get_template("index.html").render(title="Results", rows=listed, counts=status_counts(rows))
+def index_page(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Give the page of the summary's rows, each of which also has its `source`, its `date` and any `link` to a file."""
+    listed = sorted(rows, key=worst_first)
+    return templates().get_template("index.html").render(title="Results", rows=listed, counts=status_counts(rows))
+
+
+def worst_first(row: Mapping[str, Any]) -> tuple[int, float]:
+    """Give the key that sorts rows of the summary by their status, and then by rising quality."""
+    return ("failed", "review", "ok").index(row["status"]), row.get("quality") or 0
 
 
 def status_counts(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -127,7 +123,7 @@ def status_counts(rows: Sequence[Mapping[str, Any]]) -> str:
     )
 
 
-def notebook_card(result: Any, picture: Image.Image | None) -> str:
+def notebook_card(result: "Result", picture: Image.Image | None) -> str:
     """Give a `Result` with its overlay `picture` as a piece of HTML that changes nothing else in a notebook."""
     uri = None if picture is None else data_uri(np.asarray(picture))
-    return _templates().get_template("notebook.html").render(result=result, picture=uri)
+    return templates().get_template("notebook.html").render(result=result, picture=uri)

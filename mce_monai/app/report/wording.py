@@ -36,7 +36,9 @@ def flow_finding(rows: Rows) -> list[str]:
     sentences = [f"No refill in {_listed(empty)}."] if empty else []
     if measured:
         usual = np.percentile([row[name + unit] for row in measured], 60)
-        low = [row for row in measured if row[name + unit] < _REDUCED * usual and row[f"{name}_high{unit}"] < usual]
+        low = [
+            row for row in measured if row[name + unit] < _REDUCED * usual and row.get(f"{name}_high{unit}", 0) < usual
+        ]
         if low:
             values = ", ".join(f"{row[name + unit]:#.2g}" for row in low)
             sentences.append(f"{title} is reduced in {_listed(low)}: {values} against {usual:#.2g}{shown} elsewhere.")

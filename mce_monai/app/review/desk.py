@@ -1,0 +1,156 @@
+"""A reader's desk: the worklist of a folder, the results that are open, and the saving that goes on behind them."""
+
+import logging
+import threading
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from mce_monai.app.pipeline import Pipeline
+from mce_monai.app.readings import EDITS_FILE, ConflictError, Reading, State, edits_digest
+from mce_monai.app.report.pages import worst_first
+from mce_monai.app.review.actions import Action
+from mce_monai.app.review.open_case import OpenCase
+from mce_monai.app.review.sources import input_among
+from mce_monai.app.store import Store, reading_of, stored_record, summary_row
+from mce_monai.app.study_tables import write_study
+from mce_monai.clinical.findings import Row
+from mce_monai.errors import InputError, one_line
+from mce_monai.io.names import files_under
+
+_OPEN_CASES = 3  # each may hold a whole clip
+_QUIET_S = 2.0  # after the last edit; writing a long clip's files would slow the next one down
+_LISTED = (
+    "name",
+    "status",
+    "reasons",
+    "edits",
+    "reading",
+    "quality",
+    "ef_percent",
+    "subject",
+    "visit",
+    "stage",
+    "view",
+)
+
+logger = logging.getLogger(__name__)
+
+
+class Desk:
+    """All that the review app does with the results in `folder`, for one `reader`, who may be reading blind."""
+
+    def __init__(self, folder: Path, reader: str, is_blind: bool = False) -> None:
+        self.store, self.reader, self.is_blind = Store(folder), reader, is_blind
+        if not (folder.is_dir() and any(stored_record(own) for own in folder.iterdir())):
+            raise InputError(f"{folder} holds no results; give the folder that a command wrote with -o")
+        self._pipeline = lru_cache(4)(lambda command, options: Pipeline(command, **dict(options)))
+        self._open = lru_cache(_OPEN_CASES)(
+            partial(OpenCase, self.store, reader=reader, is_blind=is_blind, pipeline_for=self._pipeline_for)
+        )
+        self._unsaved: dict[str, OpenCase] = {}
+        self._lock, self._saving = threading.Lock(), threading.Lock()
+        self._timer: threading.Timer | None = None
+
+    def _pipeline_for(self, command: str, **options: Any) -> Pipeline:
+        return self._pipeline(command, tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in options.items()))
+
+    def worklist(self) -> list[Row]:
+        """Give a row for each result, worst first. A blind reader's shows nothing of what others have done."""
+        rows = []
+        for name, entry in self.store.entries().items():
+            if record := stored_record(self.store.folder / name):
+                reading = reading_of(self.store.folder / name, self.reader if self.is_blind else None)
+                if self.is_blind or name in self._unsaved:
+                    record |= (self.is_blind and record.get("automatic")) or {}
+                    record["edits_digest"] = edits_digest(reading.edits)
+                row = summary_row(name, entry, record, reading) | reading.signed_measures
+                rows.append({key: row.get(key) for key in _LISTED} | {"source": record.get("source", record["input"])})
+        return sorted(rows, key=worst_first)
+
+    def case(self, name: str) -> OpenCase:
+        """Open a result of the folder. Any other name raises `KeyError`."""
+        with self._lock:
+            if name in self._unsaved:
+                return self._unsaved[name]
+            is_name = Path(name).name == name and not name.startswith(".") and "\0" not in name
+            with self.store.lock():
+                if not (is_name and stored_record(self.store.folder / name)):
+                    raise KeyError(name)
+            return self._open(name)
+
+    def edit(self, name: str, action: Action, revision: int) -> None:
+        """Apply an action and record it. The result's other files follow once the reader pauses."""
+        case = self.case(name)
+        second = None if self.is_blind else case.stored()[0].get("second_of_pair")
+        if second and (state := reading_of(self.store.folder / second).state) != "open":
+            raise ConflictError(f"{second} holds this pair's measures and is {state}; reopen it first")
+        self._postpone()
+        try:
+            case.edit(action, revision)
+        finally:
+            self._save_soon(case)
+
+    def judge(self, name: str, state: State, revision: int, stamp: str, comment: str) -> None:
+        """Sign, reject or reopen a result."""
+        case = self.case(name)
+        with self._saving:
+            if (first := case.stored()[0].get("first_of_pair")) in self._unsaved:
+                self._save(self._unsaved[first])
+            self._save(case)
+            case.judge(state, revision, stamp, comment)
+        self._save_soon(case)
+
+    def locate(self, name: str, path: Path) -> None:
+        """Point at a result's input, or at a folder that holds it. No other file is accepted."""
+        own = self.case(name).stored()[0]["input"]
+        below = (place for file in files_under(path) for place in (file, file.parent) if place.name == own)
+        if (source := input_among([path, *dict.fromkeys(below)], self.store, name)) is None:
+            raise InputError("that is not the input that was analysed, nor a folder that holds it")
+        self.store.relocate(name, source.resolve())
+
+    def catch_up(self) -> None:
+        """Write the files of results that lag behind their readings, as after a server was killed."""
+        for folder in [] if self.is_blind else [path.parent for path in self.store.folder.glob(f"*/{EDITS_FILE}")]:
+            record, reading = stored_record(folder), reading_of(folder)
+            applied = record.get("edits_digest"), record.get("reading", Reading().verdict())
+            if record and applied != (edits_digest(reading.edits), reading.verdict()):
+                self._save_soon(self.case(folder.name))
+                self.flush()
+
+    def flush(self) -> None:
+        """Write all that is waiting, and then the folder's summary and its study's tables."""
+        with self._saving:
+            if not (waiting := list(self._unsaved.values())):
+                return
+            for case in waiting:
+                with self._lock:
+                    del self._unsaved[case.name]
+                try:
+                    self._save(case)
+                except (InputError, OSError) as error:
+                    logger.error("%s: its edits are kept, but its files lag behind: %s", case.name, one_line(error))
+            self.store.write_summary()
+            write_study(self.store)
+
+    def _save(self, case: OpenCase) -> None:
+        before = case.stored()[0]
+        case.save()
+        is_changed = case.stored()[0].get("edits_digest") != before.get("edits_digest")
+        if is_changed and (second := before.get("second_of_pair")) and stored_record(self.store.folder / second):
+            self.case(second).save_with_new_partner()
+
+    def _postpone(self) -> None:
+        with self._lock:
+            if self._timer is not None:
+                self._timer.cancel()
+
+    def _save_soon(self, case: OpenCase) -> None:
+        if self.is_blind:
+            return
+        self._postpone()
+        with self._lock:
+            self._unsaved[case.name] = case
+            self._timer = threading.Timer(_QUIET_S, self.flush)
+            self._timer.daemon = True
+            self._timer.start()

@@ -1,0 +1,203 @@
+"""One result while a reader has it open. It shows what is stored at once, and loads its input only to be corrected."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mce_monai.app.editing import Analysis
+from mce_monai.app.pipeline import Pipeline
+from mce_monai.app.readings import (
+    ConflictError,
+    Reading,
+    State,
+    change_reading,
+    comparable_values,
+    edits_digest,
+    read_readings,
+)
+from mce_monai.app.report.pages import case_page
+from mce_monai.app.report.pictures import Pictures, as_pictures, pictures_in, pictures_of, sharp_picture
+from mce_monai.app.result import Result
+from mce_monai.app.review.actions import Action, Scene
+from mce_monai.app.review.sources import command_of, entry_of, options_of
+from mce_monai.app.store import Store, stored_record
+from mce_monai.clinical.edits import Edits
+from mce_monai.errors import InputError
+from mce_monai.io.digests import digest
+from mce_monai.networks import ModalityModels
+from mce_monai.tensors import aspect_of, grey_frames_of, meta_of
+
+_CHANGED_ELSEWHERE = "this result was changed in another tab or by a command; it is shown again as it is now"
+
+
+class OpenCase:
+    """A result, its reading, and once they are needed its input and its pipeline.
+
+    Args:
+        store, name: where the result is.
+        reader: who is reading.
+        is_blind: they have a reading of their own, which starts from the automatic result and changes no file of it.
+        pipeline_for: gives the pipeline of a command and its options.
+    """
+
+    def __init__(
+        self, store: Store, name: str, reader: str, is_blind: bool, pipeline_for: Callable[..., Pipeline]
+    ) -> None:
+        self.store, self.name, self.folder = store, name, store.folder / name
+        self.reader, self.blind_reader, self.pipeline_for = reader, reader if is_blind else None, pipeline_for
+        self.lock = threading.RLock()
+        self._analysis: tuple[Pipeline, Analysis] | None = None
+        self._stored: tuple[dict[str, Any], Result] | None = None
+        self._live: tuple[Edits, Result] | None = None
+        self._pictures: Pictures | None = None
+
+    def reading(self) -> Reading:
+        """Give the reading as it is on the disk now."""
+        return read_readings(self.folder).of_reader(self.blind_reader)
+
+    def stored(self) -> tuple[dict[str, Any], Result]:
+        """Give the content of `result.json` and the whole stored result, as they are now."""
+        with self.store.lock():
+            record = stored_record(self.folder)
+            if self._stored is None or self._stored[0] != record:
+                if self._stored is not None and record.get("fingerprint") not in (
+                    None,
+                    self._stored[0].get("fingerprint"),
+                ):
+                    self._analysis = self._live = self._pictures = None  # a command has run it again
+                self._stored = record, Result.load(self.folder)
+            return self._stored
+
+    def shown(self, reading: Reading) -> Result:
+        """Give the result under a reading: the stored one if that follows its edits, or else a new one."""
+        record, result = self.stored()
+        if record.get("edits_digest") != edits_digest(reading.edits):
+            result = self.live(reading.edits)
+        return replace(result, reading=reading.verdict())
+
+    def live(self, edits: Edits) -> Result:
+        """Give the result that the pipeline gives now under `edits`."""
+        with self.lock:
+            if self._live is None or self._live[0] != edits:
+                pipeline, analysis = self._loaded()
+                self._live = edits, pipeline.make_result(analysis.under(edits) | {"stored_edits": edits})
+            return self._live[1]
+
+    def _loaded(self) -> tuple[Pipeline, Analysis]:
+        if self._analysis is None:
+            result = self.stored()[1]
+            if (command := command_of(result)) == "segment3d":
+                raise InputError("a 3D result can be signed or rejected, but not corrected")
+            entry = entry_of(self.store, result)
+            pipeline = self.pipeline_for(command, **options_of(self.store, result))
+            self._analysis = pipeline, Analysis(pipeline.evaluator, entry)
+        return self._analysis
+
+    def load(self) -> str | None:
+        """Get ready for corrections, and say so if the first one would also change the numbers for another reason."""
+        reading = self.reading()
+        now, shown = self.live(reading.edits), self.shown(reading)
+        if not meta_of((now.case or {})["image"]):
+            raise InputError(now.reasons[0])
+        before, after = (comparable_values(own.measures, own.tables) for own in (shown, now))
+        if before.keys() != after.keys() or not np.allclose([*before.values()], [after[k] for k in before], 5e-3, 5e-3):
+            return (
+                "Today's weights or settings give other numbers than these. The first correction will change to them."
+            )
+        return None
+
+    def pictures(self, result: Result) -> Pictures | None:
+        """Give the pictures of the stored report or, once the input is loaded, all that `result` needs."""
+        self._pictures = self._pictures or pictures_in(self.folder / "report.html")
+        case = self._live[1].case if self._live else None
+        if case is not None and meta_of(case["image"]):
+            self._pictures = pictures_of(replace(result, case=case), self._pictures)
+        elif self._pictures is None and command_of(result) == "segment3d" and (overlay := result.picture()):
+            self._pictures = as_pictures([np.asarray(overlay)])
+        return self._pictures
+
+    def sharp_picture(self, frame: int) -> bytes:
+        """Give one frame of the loaded input in all its detail."""
+        if self._live is None or self._pictures is None or not 0 <= frame < (self._live[1].frames or 0):
+            raise InputError("that frame is not loaded")
+        return sharp_picture(grey_frames_of((self._live[1].case or {})["image"]), frame, self._pictures)
+
+    def edit(self, action: Action, revision: int) -> None:
+        """Apply an action to the reading of that `revision`. When this returns, the edit is on the disk."""
+        with self.lock:
+            reading = self._as_seen(self.reading(), revision)
+            reading.require_open()
+            shown, now = self.shown(reading), self.live(reading.edits)
+            is_step = action.kind in ("undo", "redo")
+            patch = reading.patch_for(action.kind) if is_step else action.patch(self._scene(reading.edits, now))  # type: ignore[arg-type]
+            if (edits := reading.edits.patched(patch)) == reading.edits and not is_step:
+                return
+            result = self.live(edits)
+            # A picture that was refused may need several steps before it succeeds, but no mark can lie outside it.
+            may_fail = (
+                is_step
+                or action.kind == "reset"
+                or (now.status == "failed" and action.kind in ("view", "display", "scale"))
+            )
+            if result.status == "failed" and not may_fail:
+                raise InputError(result.reasons[0])
+            values = [comparable_values(own.measures, own.tables) for own in (shown, result)]
+            self._change(revision, lambda reading: reading.edited(edits, self.reader, action.kind, *values))
+
+    def _scene(self, edits: Edits, result: Result) -> Scene:
+        model = self._loaded()[0].evaluator.network
+        prior = (model["bmode"] if isinstance(model, ModalityModels) else model).shape_prior
+        return Scene(edits, result, aspect_of((result.case or {})["image"]), prior.model.mean, self.live)
+
+    def judge(self, state: State, revision: int, stamp: str, comment: str) -> None:
+        """Sign, reject or reopen the result whose `stamp_of` the reader has before them."""
+        with self.lock:
+            self.save()
+            result = self.shown(self._as_seen(self.reading(), revision))
+            if stamp != stamp_of(result):
+                raise ConflictError(_CHANGED_ELSEWHERE)
+            if state == "signed" and result.status == "failed":
+                raise InputError("a failed result cannot be signed; draw its ventricle, or reject it")
+            values = comparable_values(result.measures, result.tables)
+            self._change(revision, lambda reading: reading.judged(state, self.reader, values, comment))
+            self.save()
+
+    def save(self) -> None:
+        """Bring the result's files up to its reading. A blind reading changes none."""
+        if self.blind_reader is not None:
+            return
+        with self.lock:
+            reading, record = self.reading(), self.stored()[0]
+            result = self.shown(reading)
+            pictures = self.pictures(result)
+        if result.case is not None:
+            result.put(self.store, result.case, pictures)
+        elif record.get("reading", Reading().verdict()) != result.reading:
+            self.store.amend(self.name, {"reading": result.reading}, case_page(result, pictures))
+
+    def save_with_new_partner(self) -> None:
+        """Repeat the second result of a pair, whose first one has changed."""
+        with self.lock:
+            self._analysis = self._live = None
+            result = self.live(self.reading().edits)
+        result.put(self.store, result.case or {}, self.pictures(result))
+
+    def _change(self, revision: int, change: Callable[[Reading], Reading]) -> None:
+        record = self.stored()[0]
+        own_digest = record.get("input_digest") or (self._analysis[1].entry["input_digest"] if self._analysis else "")
+        change_reading(self.folder, own_digest, lambda now: change(self._as_seen(now, revision)), self.blind_reader)
+
+    @staticmethod
+    def _as_seen(reading: Reading, revision: int) -> Reading:
+        if reading.revision != revision:
+            raise ConflictError(_CHANGED_ELSEWHERE)
+        return reading
+
+
+def stamp_of(result: Result) -> str:
+    """Give a hash of the numbers that a reader sees, so that they sign those and no others."""
+    values = comparable_values(result.measures, result.tables)
+    return digest(result.status, {name: float(value) for name, value in values.items()})

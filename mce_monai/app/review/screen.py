@@ -1,0 +1,55 @@
+"""What the review app's page is sent of one result."""
+
+from mce_monai.app.readings import Change
+from mce_monai.app.report.pages import case_values, label_of, templates
+from mce_monai.app.review.open_case import OpenCase, stamp_of
+from mce_monai.app.review.sources import command_of
+from mce_monai.clinical.findings import Row
+
+_LATEST_CHANGES = 50
+_HEADLINES = ("ef_percent", "edv_ml", "esv_ml")
+
+
+def screen_of(case: OpenCase) -> Row:
+    """Give the viewer's data, the finished HTML of the `heading`, `timeline` and `numbers`, and the reading's state."""
+    reading = case.reading()
+    result = case.shown(reading)
+    pictures, is_plane = case.pictures(result), command_of(result) != "segment3d"
+    values = case_values(result, pictures, every_frame=True) | {"is_editable": is_plane and reading.state == "open"}
+    values["history"] = [_in_words(change) for change in reading.history[-_LATEST_CHANGES:][::-1]]
+    parts = {"heading": "heading.html", "timeline": "timeline.html", "numbers": "review_numbers.html"}
+    return {part: templates().get_template(name).render(values) for part, name in parts.items()} | {
+        "viewer": values["viewer"],
+        "display": values["display"],
+        "has_pictures": pictures is not None,
+        "is_plane": is_plane,
+        "is_perfusion": command_of(result) == "perfusion",
+        "revision": reading.revision,
+        "stamp": stamp_of(result),
+        "can_undo": bool(reading.undoable),
+        "can_redo": bool(reading.redoable),
+        "row": {
+            "name": result.name,
+            "status": result.status,
+            "reading": reading.state,
+            "edits": "; ".join(result.edits),
+            "ef_percent": result.measures.get("ef_percent"),
+        },
+    }
+
+
+def _in_words(change: Change) -> Row:
+    frames = list(change.after.get("tracings", ()))
+    moved = [
+        (label_of(name), change.measures_before.get(name), change.measures_after.get(name))
+        for name in _HEADLINES
+        if name in change.measures_before | change.measures_after
+    ]
+    what = change.action + (f", frame {frames[0]}" if len(frames) == 1 else "")
+    return {
+        "time": change.time[:16].replace("T", " "),
+        "reader": change.reader,
+        "what": what,
+        "moved": moved,
+        "comment": change.comment,
+    }
