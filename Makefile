@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OUTPUT ?= output
 CAMUS ?= ../shared/data/camus
+ACDC ?= ../shared/data/acdc
 OTHER_SCANNERS ?= ../shared/data/other_scanners
 BUNDLE := $(BIN)/python -m monai.bundle run
 

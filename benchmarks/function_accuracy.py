@@ -9,16 +9,22 @@ import numpy as np
 from mce_monai import Pipeline, Result
 from mce_monai.clinical import intervals
 from mce_monai.clinical.agreement import agreement
+from mce_monai.clinical.atrium import measure_atrium
+from mce_monai.clinical.beats import Beat
 from mce_monai.clinical.biplane import biplane
 from mce_monai.clinical.discs import disc_volume, discs_of
 from mce_monai.clinical.ejection import ejection_indices
+from mce_monai.clinical.findings import Findings
+from mce_monai.clinical.function import measure_function
 from mce_monai.clinical.views import standard_view
+from mce_monai.clinical.whole_heart import global_strain
 from mce_monai.datasets.layouts import find_annotations
 from mce_monai.datasets.splits import split_by_patient
 from mce_monai.imaging.polygons import polygon_mask
 from mce_monai.io.reader import read_clip, read_label_map
 from mce_monai.metrics.summaries import grouped
-from mce_monai.shape.atrium import ATRIUM
+from mce_monai.shape.atrium import ATRIUM, atrium_outline
+from mce_monai.shape.boxes import CORNERS
 from mce_monai.shape.landmarks import CAVITY, ENDOCARDIUM, WALL, cavity_length, landmarks_from_label
 from mce_monai.tensors import as_array
 
@@ -37,9 +43,9 @@ def analyse(pipeline: Pipeline, cases: list[Any]) -> dict[str, Any]:
     discs = [discs_of(landmarks_from_label(label, aspect=clips[0].aspect) * spacing) for label in labels]
     row = {
         "result": result,
-        "discs": discs,
         "true": ejection_indices(*map(disc_volume, discs)),
         "view": cases[0]["view"],
+        "traced": traced_findings(labels, spacing, clips[0].aspect),
     }
     mask = np.zeros_like(labels) if result.mask is None else result.mask
     atria = [polygon_mask(result.atrium.get(n, np.full((3, 2), np.nan)), labels.shape[1:]) for n in (0, 1)]
@@ -48,6 +54,29 @@ def analyse(pipeline: Pipeline, cases: list[Any]) -> dict[str, Any]:
         name: [dice(*pair) for pair in zip(found, labels == value, strict=True)]
         for (name, found), value in zip(scores.items(), (CAVITY, WALL, ATRIUM), strict=True)
     }
+
+
+def traced_findings(labels: np.ndarray, spacing: np.ndarray, aspect: float) -> Findings:
+    """What the product's own formulas make of the annotations at ED and ES."""
+    points = np.stack([landmarks_from_label(label, aspect=aspect) for label in labels]) * spacing
+    atria, everywhere = np.stack([atrium_outline(label == ATRIUM) for label in labels]) * spacing, 1e4 * CORNERS
+    return measure_function(points, in_mm=True, given=[Beat(0, 1)]) + measure_atrium(atria, points, [1], everywhere)
+
+
+def over_views(findings: list[Any]) -> dict[str, float]:
+    measures = biplane(*(own.details for own in findings)).measures | global_strain([own.measures for own in findings])
+    return {name.removeprefix("biplane_"): value for name, value in measures.items()}
+
+
+def report_over_views(patients: list[dict[str, Any]]) -> None:
+    """Print the coverage of `OVER_VIEWS`, and the half-widths that would cover 95% of normal errors of this spread."""
+    for name in intervals.OVER_VIEWS:
+        error, width = errors([row for row in patients if name in row["found"] and name in row["true"]], name)
+        wanted = 1.96 * np.sqrt(np.mean(error**2))
+        print(
+            f"{name}: n {len(error)}, median error {np.median(error):.3f},"
+            f" {np.mean(error <= width):.0%} covered; half-width {wanted:.3f}"
+        )
 
 
 def uncertainty_of(result: Result) -> float:
@@ -59,12 +88,11 @@ def uncertainty_of(result: Result) -> float:
 
 def errors(rows: list[dict[str, Any]], name: str) -> tuple[np.ndarray, np.ndarray]:
     """Each row's error and the half-width of its interval, in points or of the logarithm."""
-    scale = (lambda values: values) if name == "ef_percent" else np.log
+    scale = (lambda values: values) if name.endswith("_percent") else np.log
     found, high, low, true = scale(
         np.array(
             [
-                [r["found"].get(key, np.nan) for key in (name, name.replace("_", "_high_"), name.replace("_", "_low_"))]
-                + [r["true"][name]]
+                [r["found"].get(key, np.nan) for key in (name, *intervals.ends_of(name)[::-1])] + [r["true"][name]]
                 for r in rows
             ]
         ).T
@@ -103,10 +131,8 @@ def measure(cases: list[Any], model: Path | None, *, held_out: bool) -> None:
             analyse(pipeline, sorted(view, key=lambda case: case["phase"])) for view in grouped(own, "view").values()
         ]
         views += [row | {"found": row["result"].measures} for row in pair]
-        found = biplane(*(row["result"].details for row in pair)).measures
-        true = ejection_indices(*(disc_volume(*discs) for discs in zip(*(row["discs"] for row in pair), strict=True)))
         patients.append(
-            {"found": {name.removeprefix("biplane_"): value for name, value in found.items()}, "true": true}
+            {kind: over_views([row[key] for row in pair]) for kind, key in (("found", "result"), ("true", "traced"))}
         )
     print(
         "| EF | n | mean error | bias | r | 90th percentile | interval, ± | EF covered | EDV | ESV |\n"
@@ -116,6 +142,7 @@ def measure(cases: list[Any], model: Path | None, *, held_out: bool) -> None:
     for view, own in grouped(views, "view").items():
         report(standard_view(view), own)
     report("biplane", patients)
+    report_over_views(patients)
     for name in ("cavity", "wall", "atrium"):
         scores = np.array([row[name] for row in views])
         tail = np.percentile(scores, 5)

@@ -3,14 +3,15 @@
 import argparse
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from logging.config import fileConfig
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from mce_monai import __version__
 from mce_monai.app.bundles import BUNDLES, bundle_config, copy_bundle
-from mce_monai.errors import InputError, is_users_fault, one_line
+from mce_monai.app.options import add_clip_options, add_perfusion_options, add_row_options, add_shared_options
+from mce_monai.errors import is_users_fault, one_line
 
 _VIEWS = ("A2C", "A3C", "A4C")
 
@@ -24,17 +25,22 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
+    exam = _command(commands, "exam", "exams as the scanner exported them: sort their files, then run the study", _exam)
+    exam.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="a folder to search, or a file")
+    exam.add_argument("--sort-only", action="store_true", help="stop once clips.csv and clips.html are written")
+    add_row_options(exam)
+
     perfusion = _pipeline_command(commands, "perfusion", "blood flow per segment in flash-replenishment clips")
     perfusion.add_argument("--view", type=str.upper, choices=_VIEWS, required=True, help="which apical view this is")
-    _add_perfusion_options(perfusion, required=True)
-    _add_clip_options(perfusion)
+    add_perfusion_options(perfusion, required=True)
+    add_clip_options(perfusion)
 
     segment = _pipeline_command(commands, "segment", "contours, volumes and EF of apical 2D frames and clips")
     segment.add_argument(
         "--view", type=str.upper, choices=_VIEWS, help="checked against the picture, and picks from a folder of models"
     )
     segment.add_argument("--biplane", action="store_true", help="the two inputs are one heart's A2C and A4C clips")
-    _add_clip_options(segment)
+    add_clip_options(segment)
 
     volumes = _pipeline_command(commands, "segment3d", "the cavity in 3D and 4D volumes")
     volumes.add_argument(
@@ -45,9 +51,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     study = _command(commands, "study", "a table of clips: bull's-eyes, biplane EF and flow reserve", _study)
     study.add_argument(
-        "table", type=Path, metavar="TABLE", help="CSV: subject, visit, stage, view, file, and any option below"
+        "table", type=Path, metavar="TABLE", help="CSV or xlsx: subject, visit, stage, view, file, and any option below"
     )
-    _add_row_options(study)
+    add_row_options(study)
 
     review = _folder_command(commands, "review", "check, correct and sign results in the browser", _review)
     review.add_argument("--port", type=int, metavar="N", help="on this machine (any free one)")
@@ -67,6 +73,9 @@ def build_parser() -> argparse.ArgumentParser:
     hearts = _simulate_command(kinds, "volume", "beating hearts in 3D echo", _simulate_volume)
     hearts.add_argument("--frames", type=int, metavar="N", help="frames in the beat; 2 writes only ED and ES (12)")
     hearts.add_argument("--size", type=int, metavar="N", help="voxels along each side of the 160 mm cube (160)")
+    hearts.add_argument("--anatomy", type=Path, metavar="DIR", help="real hearts to build on, as in CAMUS or ACDC")
+    hearts.add_argument("--plain", action="store_true", help="only turn and blend their A4C and A2C frames")
+    hearts.add_argument("--any-phase", action="store_true", help="single volumes at random phases, for training")
 
     add = _command(
         commands, "reproduce", "both papers' experiments, with baselines, in MLflow", _reproduce
@@ -112,90 +121,20 @@ def _pipeline_command(commands: Any, name: str, summary: str) -> argparse.Argume
     command = _command(commands, name, summary, run)
     command.add_argument("input", nargs="+", type=Path, metavar="INPUT", help="a file, or a folder to search")
     command.add_argument("--track", action="store_true", help="log the run to MLflow")
-    _add_shared_options(command)
+    add_shared_options(command)
     return command
 
 
-def _add_shared_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--model", type=Path, metavar="FILE", help="weights to use instead of the shipped ones")
-    command.add_argument("--no-report", dest="report", action="store_false", help="write no report.html")
-    command.add_argument("--redo", action="store_true", help="also repeat inputs whose results are up to date")
+def _exam(**options: Any) -> None:
+    from mce_monai.app.exam.command import run_exam
 
-
-def _add_clip_options(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add(
-        "--modality",
-        choices=("auto", "contrast", "bmode"),
-        help="which shipped weights (auto; for perfusion, contrast)",
-    )
-    add("--spacing-mm", type=float, nargs="+", metavar="MM", help="pixel size, X [Y], in place of the file's")
-    add("--frame-rate", type=float, metavar="HZ", help="acquisition rate, in place of the file's timing")
-    add("--pane", type=int, metavar="N", help="which tissue pane of a side-by-side DICOM, from 1 at the left")
-    add("--tint", type=_name, metavar="MAP", help="the Matplotlib map that the picture is tinted with")
-    add("--mirrored", action="store_true", help="left and right are swapped on the display")
-    add("--apex-down", action="store_true", help="top and bottom are swapped on the display")
-    add("--as-displayed", dest="right_display", action="store_false", help="never right a display that looks flipped")
-    add("--frame-folders", choices=("auto", "always", "never"), help="read numbered pictures as one clip (auto)")
-    add("--dicom-seg", action="store_true", help="also write a DICOM Segmentation, which names the patient")
-    add("--box", type=float, nargs=5, metavar=("X", "Y", "W", "H", "DEG"), help="the wall's centre, size and turn")
-    add("--segmentation", type=Path, metavar="FILE", help="a corrected mask, whose labelled frames are used")
-    add("--ed-frames", type=int, nargs="+", metavar="N", help="end-diastolic frames, from 0")
-    add("--es-frames", type=int, nargs="+", metavar="N", help="end-systolic frames, from 0")
-    add("--temporal-weight", type=float, metavar="W", help="smoothing between frames; 0 turns it off")
-
-
-def _add_perfusion_options(command: argparse.ArgumentParser, *, required: bool) -> None:
-    curve = command.add_mutually_exclusive_group(required=required).add_argument
-    curve("--dynamic-range-db", type=float, metavar="DB", help="what black to white spans, as set on the scanner")
-    curve("--grey-table", type=Path, metavar="CSV", help="the scanner's grey curve, with the columns grey and db")
-    curve("--linear", action="store_true", help="grey levels are already proportional to echo power")
-    command.add_argument("--flash-end", type=int, metavar="N", help="the first frame after the flash, from 0")
-    command.add_argument("--window", type=float, metavar="SHARE", help="of a beat, to pool on each side of ES (0.15)")
-
-
-def _add_row_options(command: argparse.ArgumentParser) -> None:
-    _add_shared_options(command)
-    _add_perfusion_options(command, required=False)
-    _add_clip_options(command)
-
-
-def _name(text: str) -> str:
-    """A bundle would evaluate text that begins with `$`."""
-    if not text.isidentifier():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a name")
-    return text
-
-
-class _RowParser(argparse.ArgumentParser):
-    """Reads the cells of a study table as the options of the same names."""
-
-    def __init__(self) -> None:
-        super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, add_help=False)
-        _add_row_options(self)
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(message)
-
-    def __call__(self, cells: Mapping[str, str]) -> dict[str, Any]:
-        arguments = []
-        for name, cell in cells.items():
-            option = "--" + name.replace("_", "-")
-            if (action := self._option_string_actions.get(option)) is None:
-                raise InputError(f"unknown column {name!r}; to keep it, begin its name with 'note'")
-            if action.nargs != 0:
-                arguments += [option, *cell.split()] if action.nargs else [f"{option}={cell}"]
-            elif cell.lower() in ("yes", "true", "1"):
-                arguments.append(option)
-            elif cell.lower() not in ("no", "false", "0"):
-                raise InputError(f"{name} must be yes or no, not {cell!r}")
-        return vars(self.parse_args(arguments))
+    run_exam(**options)
 
 
 def _study(table: Path, output_dir: Path, **defaults: Any) -> None:
     from mce_monai.app.study import run_study
 
-    run_study(table, output_dir, _RowParser(), defaults)
+    run_study(table, output_dir, defaults)
 
 
 def _review(**options: Any) -> None:

@@ -7,15 +7,17 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from pydicom.misc import is_dicom
-
 from mce_monai.app.store import is_result_folder
 from mce_monai.cases import Case
 from mce_monai.datasets.volume_layouts import in_pairs, subject_and_phase
 from mce_monai.errors import InputError
-from mce_monai.io.dicom import patient_key
-from mce_monai.io.names import CLIP_SUFFIXES, files_under, stem_of
+from mce_monai.io.dicom_header import is_dicom, origin_of
+from mce_monai.io.names import CLIP_SUFFIXES, files_under, real_path, stem_of
 from mce_monai.io.pictures import PICTURE_SUFFIXES, numbered_frames, seem_one_clip
+
+Found = list[tuple[Path, Path]]
+"""Paths, each with the one that was named to find it."""
+_MOST_LISTED = 50
 
 logger = logging.getLogger(__name__)
 
@@ -31,13 +33,40 @@ def find_inputs(
         frame_folders: whether numbered pictures are one clip: `always`, `never`, or `auto` if they seem to be.
         once: whether a file that is named twice counts once.
     """
+    found, others = search_inputs([paths] if isinstance(paths, Path) else paths or [], output_dir, frame_folders)
+    if names := [file.relative_to(top).as_posix() for file, top in others if not _is_companion(file)]:
+        more = f", and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+        logger.info("%d passed over as no echo files: %s%s", len(names), ", ".join(names[:_MOST_LISTED]), more)
+    return cases_of(list({real_path(file): (file, top) for file, top in found}.values()) if once else found)
+
+
+def search_inputs(paths: Sequence[Path], output_dir: Path | None, frame_folders: str) -> tuple[Found, Found]:
+    """Give the echo inputs that `find_inputs` takes, and the other files in their folders."""
     if frame_folders not in ("auto", "always", "never"):
         raise InputError("frame_folders must be auto, always or never")
-    found: list[tuple[Path, Path]] = []
-    for path in [paths] if isinstance(paths, Path) else paths or []:
-        files = list(_inputs_under(path, output_dir, frame_folders)) if path.is_dir() else []
-        found += [(file, path) for file in files or [path]]
-    return cases_of(list({file.resolve(): (file, top) for file, top in found}.values()) if once else found)
+    skipped = None if output_dir is None else real_path(output_dir)
+
+    def is_skipped(subfolder: Path) -> bool:
+        is_thumbnails = subfolder.name == "thumbnails" and subfolder.with_name(".sorted").is_dir()  # of an exam
+        return real_path(subfolder) == skipped or is_thumbnails or is_result_folder(subfolder.parent)
+
+    found: Found = []
+    others: Found = []
+    for path in paths:
+        is_echo = {file: _is_echo(file) for file in files_under(path, is_skipped)}
+        inputs = list(_with_frame_folders([file for file in is_echo if is_echo[file]], frame_folders))
+        found += [(source, path) for source in inputs or [path]]
+        others += [(file, path) for file in is_echo if not (is_echo[file] or is_result_folder(file.parent))]
+    return found, others
+
+
+def _is_companion(file: Path) -> bool:
+    """Whether a file is known to belong to an input, or to its folder."""
+    return (
+        stem_of(file).endswith("_gt")
+        or file.suffix.lower() in (".raw", ".zraw")
+        or file.name in ("DICOMDIR", "Thumbs.db")
+    )
 
 
 def cases_of(sources: Sequence[tuple[Path, Path]]) -> list[Case]:
@@ -86,7 +115,9 @@ def grouped_volumes(cases: list[Case], pair: bool = False) -> list[Case]:
 
 def pair_doubts(sources: Sequence[Path]) -> list[str]:
     """Give the reason, if their headers hold one, why two inputs may not be of one heart."""
-    return ["the two files name different patients"] * (len({*map(patient_key, sources)} - {None}) > 1)
+    return ["the two files name different patients"] * (
+        len({origin_of(source).patient for source in sources} - {b""}) > 1
+    )
 
 
 def _as_pair(cases: list[Case], rule: str) -> list[Case]:
@@ -105,13 +136,8 @@ def _patient_and_phase(case: Case) -> Case:
     return {"patient": case["name"], "phase": None}
 
 
-def _inputs_under(folder: Path, output_dir: Path | None, frame_folders: str) -> Iterator[Path]:
-    skipped = None if output_dir is None else output_dir.resolve()
-
-    def is_skipped(subfolder: Path) -> bool:
-        return subfolder.resolve() == skipped or is_result_folder(subfolder.parent)
-
-    for parent, group in groupby(filter(_is_echo, files_under(folder, is_skipped)), lambda file: file.parent):
+def _with_frame_folders(echo_files: Sequence[Path], frame_folders: str) -> Iterator[Path]:
+    for parent, group in groupby(echo_files, lambda file: file.parent):
         files = list(group)
         frames = list(numbered_frames(files).values())
         if is_result_folder(parent):  # version 0.1.0 could write a clip's result in among its frames
@@ -127,6 +153,6 @@ def _is_echo(path: Path) -> bool:
     if path.name.lower().endswith(CLIP_SUFFIXES):
         return not stem_of(path).endswith("_gt")
     try:
-        return path.name.upper() != "DICOMDIR" and path.is_file() and is_dicom(path)
+        return path.name.upper() != "DICOMDIR" and (not path.exists() or (path.is_file() and is_dicom(path)))
     except OSError:
         return True  # so that it is reported as unreadable

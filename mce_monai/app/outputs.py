@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from pydicom.misc import is_dicom
 from scipy import ndimage
 
-from mce_monai.app.report.overlay import draw_lines, draw_overlay
+from mce_monai.app.report.overlay import REFUSED_BLUR, draw_lines, draw_overlay
 from mce_monai.app.report.slices import three_planes
 from mce_monai.app.staging import MASK_SUFFIX
 from mce_monai.cases import Case
 from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.findings import rows_of
+from mce_monai.io.dicom_header import is_dicom
 from mce_monai.io.dicom_segmentation import write_dicom_segmentation
 from mce_monai.io.files import write_csv, write_text
 from mce_monai.io.masks import write_mask
@@ -34,7 +34,6 @@ from mce_monai.volume.grid import Volume
 from mce_monai.volume.surface import extract_surface
 
 CONTOURS_VERSION = 1
-_REFUSED_BLUR = 0.008  # of the picture's height
 _KEY_LANDMARK_NAMES = ("left_hinge", "endo_apex", "right_hinge", "epi_apex")
 
 
@@ -109,7 +108,7 @@ def overlay_picture(case: Case) -> Image.Image:
     if "error" in case:
         # A refused picture may be a page of patient data, so it is blurred until print cannot be read.
         frames = frames_of(image)[:, 0]
-        blurred = ndimage.gaussian_filter(frames[len(frames) // 2], _REFUSED_BLUR * frames.shape[1])
+        blurred = ndimage.gaussian_filter(frames[len(frames) // 2], REFUSED_BLUR * frames.shape[1])
         return draw_overlay(blurred[None], None, sector_of(image), aspect_of(image), [0])
     if "landmarks" not in case:
         index = next(iter(_key_frames(case).values()))

@@ -38,13 +38,24 @@ from mce_monai.errors import InputError
 from mce_monai.io.digests import digest, file_digest
 from mce_monai.io.files import read_csv, read_json, write_csv, write_json, write_text
 from mce_monai.io.mlflow_store import ARTIFACTS, DATABASE
+from mce_monai.io.names import real_path
 
 STORE_VERSION = 1
 SUMMARY, INDEX = "summary.csv", "index.html"
-STUDY_FILES = ("study.csv", "segments.csv", "arteries.csv", "report.html")
+STUDY_FILES = ("study.csv", "segments.csv", "arteries.csv", "beats.csv", "strain.csv", "columns.html", "report.html")
 LABELS = ("subject", "visit", "stage", "view")
 _REGISTRY = ".store.json"
-_RESERVED_NAMES = (SUMMARY, INDEX, *STUDY_FILES, "readers.csv", DATABASE, ARTIFACTS)
+_RESERVED_NAMES = (
+    SUMMARY,
+    INDEX,
+    *STUDY_FILES,
+    "readers.csv",
+    "clips.csv",
+    "clips.html",
+    "thumbnails",
+    DATABASE,
+    ARTIFACTS,
+)
 _PAGES = ("report.html", "overlay.png")
 
 Uses = Mapping[str, Path | None]
@@ -165,7 +176,7 @@ class Store:
 
     def _places(self, files: Uses) -> dict[str, list[str]]:
         """Each file's path from this folder, in case the two are moved together, and its whole path."""
-        places = {role: [str(path.resolve())] for role, path in files.items() if path is not None}
+        places = {role: [str(real_path(path))] for role, path in files.items() if path is not None}
         for paths in places.values():
             with suppress(ValueError):
                 paths.insert(0, os.path.relpath(paths[0], self.folder.resolve()))
@@ -201,7 +212,7 @@ class Store:
     def _place_id(self, case: Case) -> str:
         """A hash of the way from this folder to the input. On Windows, there is none to another drive."""
         with suppress(KeyError, ValueError):
-            return _hashed(os.path.relpath(case["source"].resolve(), self.folder.resolve()))
+            return _hashed(os.path.relpath(real_path(case["source"]), self.folder.resolve()))
         return _source_id(case)
 
     def holds(self, name: str, fingerprint: str, edits: Edits = NO_EDITS) -> bool:
@@ -331,7 +342,7 @@ class Store:
 
 def _source_id(case: Case) -> str:
     """A hash of where the input lies or, for an array, of its content."""
-    return _hashed(case["source"].resolve()) if "source" in case else case["input_digest"]
+    return _hashed(real_path(case["source"])) if "source" in case else case["input_digest"]
 
 
 def _hashed(path: Path | str) -> str:

@@ -1,82 +1,131 @@
-"""A study's tables and report, from its stored results."""
+"""A study's tables and pages, from its stored results. `columns.py` defines every column."""
 
-import logging
+from collections.abc import Iterable, Sequence
+from functools import partial
 
+from mce_monai.app.report.columns import columns_page
 from mce_monai.app.report.pages import study_page
 from mce_monai.app.result import Result
-from mce_monai.app.store import Store
-from mce_monai.clinical.biplane import biplane
-from mce_monai.clinical.findings import Findings, Row, rows_of
-from mce_monai.clinical.study import artery_summary, merge_views
+from mce_monai.app.store import Store, stored_record
+from mce_monai.app.study_rows import BODY_LIMITS
+from mce_monai.app.study_stage import Clip, Stage, stages_of
+from mce_monai.clinical.findings import Row, rows_of
+from mce_monai.clinical.whole_heart import body_surface_m2, indexed
 from mce_monai.io.files import write_csv, write_text
-from mce_monai.metrics.summaries import grouped
 
-logger = logging.getLogger(__name__)
+_OF_EACH_VIEW = ("ef_", "edv_", "esv_")
+_OF_EACH_ARTERY = ("status", "beta_", "flow_")
 
 
 def write_study(store: Store) -> None:
+    """Write the tables and pages of the folder's last study, if it has one, as its results are now."""
     if (study := store.study()) is None:
         return
-    entries = [
-        row | {"result": Result.load(store.folder / row["name"]), "group": (row["subject"], row["visit"]), "keys": {}}
-        for row in study["rows"]
-    ]
-    _write(
-        store,
-        [_visit(subject, visit, members) for (subject, visit), members in grouped(entries, "group").items()],
-        report=study["report"],
-    )
+    visits: dict[tuple[str, str], list[Row]] = {}
+    for row in study["rows"]:
+        if stored_record(store.folder / row["name"]):
+            visits.setdefault((row["subject"], row["visit"]), []).append(row)
+    tables: dict[str, list[Row]] = {name: [] for name in ("study", "beats", "strain", "segments", "arteries")}
+    shown, carried = [], _carried(study["rows"])
+    for (subject, visit), rows in visits.items():  # only one visit's results are in memory at a time
+        stages = stages_of([Clip(row, Result.load(store.folder / row["name"])) for row in rows])
+        for stage in stages:
+            whose = {"subject": subject, "visit": visit, "stage": stage.name}
+            tables["study"].append(_wide_row(whose, stage, carried[subject, visit, stage.name]))
+            for name, own in _long_rows(stage).items():
+                tables[name] += [whose | row for row in own]
+        shown.append(_shown(", ".join(filter(None, (subject, visit))), stages, store))
+    for name, rows in tables.items():
+        store.replace_file(f"{name}.csv", partial(write_csv, rows=rows))
+    store.replace_file("columns.html", lambda path: write_text(path, columns_page(tables)))
+    if study["defaults"].get("report", True):
+        store.replace_file("report.html", lambda path: write_text(path, study_page(shown)))
 
 
-def _visit(subject: str, visit: str, members: list[Row]) -> Row:
-    by_stage = grouped(members, "stage")
-    at_rest = _perfusion_rows(by_stage.get("rest", []))
-    stages = [
-        {"subject": subject, "visit": visit} | _stage(name, group, [] if name == "rest" else at_rest)
-        for name, group in by_stage.items()
-    ]
+def _carried(rows: Sequence[Row]) -> dict[tuple[str, str, str], Row]:
+    """Each stage's further cells. One that its rows leave empty comes from its visit, if that has only one value."""
+    values: dict[tuple[str, ...], dict[str, dict[str, None]]] = {}
+    for row in rows:
+        for whose in ((row["subject"], row["visit"]), (row["subject"], row["visit"], row["stage"])):
+            for name, cell in row["carried"].items():
+                values.setdefault(whose, {}).setdefault(name, {})[cell] = None
     return {
-        "title": ", ".join(filter(None, (subject, visit))),
-        "stages": stages,
-        "clips": members,
-        "notes": list(dict.fromkeys(note for member in members for note in member["result"].notes)),
+        whose: {name: next(iter(own)) for name, own in values.get(whose[:2], {}).items() if len(own) == 1}
+        | {name: "; ".join(own) for name, own in values.get(whose, {}).items()}
+        for whose in ((row["subject"], row["visit"], row["stage"]) for row in rows)
     }
 
 
-def _perfusion_rows(members: list[Row]) -> list[Row]:
-    return [
-        row | {"view": member["view"], "reasons": member["result"].reasons}
-        for member in members
-        for row in rows_of(member["result"].tables.get("perfusion", {}))
-    ]
+def _status(clips: Iterable[Clip], reasons: Sequence[str] = ()) -> str:
+    return "review" if reasons or any(clip.result.status != "ok" for clip in clips) else "ok"
 
 
-def _stage(stage: str, members: list[Row], at_rest: list[Row]) -> Row:
-    results: list[Result] = [member["result"] for member in members]
-    views = {m["view"]: m["result"].details for m in members if "discs" in m["result"].details}
-    pair = biplane(views["A2C"], views["A4C"]) if {"A2C", "A4C"} <= set(views) else Findings()
-    segments = merge_views(rows, at_rest) if (rows := _perfusion_rows(members)) else []
-    doubts = [f"{result.name}: {'; '.join(result.reasons)}" for result in results if result.reasons]
-    return {
-        "stage": stage,
-        "measures": pair.measures,
-        "reasons": pair.reasons + doubts,
-        "segments": segments,
-        "arteries": artery_summary(segments) if segments else [],
+def _wide_row(whose: Row, stage: Stage, carried: Row) -> Row:
+    used, measures = [*stage.function.values(), *stage.perfusion.values()], stage.findings.measures
+    reasons = stage.pair_reasons + stage.findings.reasons
+    row = whose | {"status": "failed" if not used else "review" if reasons else "ok", "reasons": "; ".join(reasons)}
+    row["notes"] = "; ".join(stage.findings.notes)
+    row["reading"] = "signed" if used and all(clip.result.reading["state"] == "signed" for clip in used) else "open"
+    row["edits"] = "; ".join({f"{c.result.name}: {', '.join(c.result.edits)}": None for c in used if c.result.edits})
+    pair = [clip for view, clip in stage.function.items() if view != "A3C"]
+    sources = {
+        "biplane": (pair, stage.pair_reasons),
+        "heart_rate": (stage.function.values(), ()),
+        "global_strain": (stage.function.values(), ()),
     }
+    for prefix, (clips, doubts) in sources.items():
+        if own := {name: value for name, value in measures.items() if name.startswith(prefix)}:
+            row |= {f"{prefix}_status": _status(clips, doubts)} | own
+    for view, clip in stage.function.items():
+        own = {name: value for name, value in clip.result.measures.items() if name.startswith(_OF_EACH_VIEW)}
+        row |= _prefixed(view, {"clip": clip.result.name, "status": clip.result.status} | own)
+    for artery in stage.arteries:
+        row |= _prefixed(artery["territory"], {k: v for k, v in artery.items() if k.startswith(_OF_EACH_ARTERY)})
+    if all(name in carried and ";" not in carried[name] for name in BODY_LIMITS):
+        row["body_surface_m2"] = surface = body_surface_m2(*(float(carried[name]) for name in BODY_LIMITS))
+        row |= indexed({name: value for name, value in measures.items() if name.startswith("biplane")}, surface)
+    return row | {f"table_{name}" if name in row else name: cell for name, cell in carried.items()}
 
 
-def _write(store: Store, visits: list[Row], *, report: bool) -> None:
-    stages, segments, arteries = [], [], []
-    for stage in (stage for visit in visits for stage in visit["stages"]):
-        whose = {key: stage[key] for key in ("subject", "visit", "stage")}
-        verdict = {"status": "review" if stage["reasons"] else "ok", "reasons": "; ".join(stage["reasons"])}
-        stages.append(whose | verdict | stage["measures"])
-        segments += [whose | row for row in stage["segments"]]
-        arteries += [whose | row for row in stage["arteries"]]
-    store.replace_file("study.csv", lambda path: write_csv(path, stages))
-    store.replace_file("segments.csv", lambda path: write_csv(path, segments))
-    store.replace_file("arteries.csv", lambda path: write_csv(path, arteries))
-    if report:
-        store.replace_file("report.html", lambda path: write_text(path, study_page(visits)))
-        logger.info("study report: %s", store.folder / "report.html")
+def _prefixed(prefix: str, row: Row) -> Row:
+    return {f"{prefix.lower()}_{name}": value for name, value in row.items()}
+
+
+def _long_rows(stage: Stage) -> dict[str, list[Row]]:
+    rows = {"segments": stage.segments, "arteries": stage.arteries}
+    for name in ("beats", "strain"):
+        rows[name] = [
+            {"view": view, "clip": clip.result.name, "status": clip.result.status} | row
+            for view, clip in stage.function.items()
+            for row in rows_of(clip.result.tables.get(name, {}))
+        ]
+    return rows
+
+
+def _shown(title: str, stages: Sequence[Stage], store: Store) -> Row:
+    """What the report needs of a visit, which is little of each result."""
+    clips = [clip for stage in stages for clip in stage.clips]
+    listed = [
+        {key: getattr(clip.result, key) for key in ("name", "source", "status", "reasons", "edits", "reading")}
+        | {
+            "stage": clip.row["stage"],
+            "view": clip.view,
+            "ef_percent": clip.result.measures.get("ef_percent") if clip.counts else None,
+        }
+        | {"has_report": "report.html" in stored_record(store.folder / clip.result.name)["files"]}
+        for clip in clips
+    ]
+    notes = [
+        *(note for stage in stages for note in stage.findings.notes),
+        *(n for clip in clips for n in clip.result.notes),
+    ]
+    drawn = [
+        {
+            "stage": stage.name,
+            "measures": stage.findings.measures,
+            "reasons": stage.pair_reasons + stage.findings.reasons,
+        }
+        | {"segments": stage.segments, "arteries": stage.arteries}
+        for stage in stages
+    ]
+    return {"title": title, "stages": drawn, "clips": listed, "notes": list(dict.fromkeys(notes))}

@@ -35,6 +35,8 @@ class Rhythm(NamedTuple):
     """`regular`, `ectopic beats` or `irregular`; None for fewer than three intervals."""
     rate_bpm: float | None = None
     """Beats per minute, if the frames' times are known and a whole cycle was seen."""
+    lengths_s: tuple[float, ...] = ()
+    """The length of each such cycle."""
 
 
 def find_rhythm(
@@ -77,7 +79,11 @@ def find_rhythm(
     beats = [beat._replace(regular=beat.regular and not touches(beat, hidden)) for beat in beats]
     if not len(lengths) and beats and r_waves_s is not None:
         lengths = np.diff(r_waves_s)
-    return Rhythm(beats, name, 60 / lengths.mean() if times_s is not None and len(lengths) else None)
+    return (
+        Rhythm(beats, name, 60 / lengths.mean(), tuple(lengths))
+        if times_s is not None and len(lengths)
+        else Rhythm(beats, name)
+    )
 
 
 def touches(beat: Beat, frames: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from mce_monai.clinical.discs import Discs, disc_volume, wall_mass_g
 from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.intervals import biplane_half_widths, with_intervals
+from mce_monai.clinical.intervals import OVER_VIEWS, biplane_half_widths, with_intervals
 
 _FORESHORTENED = 0.1
 
@@ -56,7 +56,7 @@ def biplane(first: Mapping[str, Any], second: Mapping[str, Any]) -> Findings:
         )
         measures = {"ef_percent": ejection_indices(*volumes)["ef_percent"]}
     widths = (
-        biplane_half_widths(*(view["half_widths"] for view in views))
+        biplane_half_widths(*(view["half_widths"] for view in views)) | OVER_VIEWS
         if all("half_widths" in v for v in views)
         else None
     )

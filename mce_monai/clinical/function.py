@@ -95,7 +95,7 @@ def measure_function(
         area = bridged(area, lost) + 0.01 * lost * (area.mean() - bridged(area, lost))
     of_beats = Findings()
     beats = corrected_beats(
-        list(given) or _usable_beats(area, times_s, r_waves_s, unusable, changes, of_beats), area, edits
+        list(given) or usable_beats(area, times_s, r_waves_s, unusable, changes, of_beats), area, edits
     )
     if edits.ed_marks and edits.es_marks:  # a person has seen a whole beat
         of_beats.reasons = [reason for reason in of_beats.reasons if not reason.startswith(("no EF", "no whole beat"))]
@@ -148,7 +148,7 @@ def _measure_beats(
     return findings
 
 
-def _usable_beats(
+def usable_beats(
     area: np.ndarray,
     times_s: np.ndarray | None,
     r_waves_s: np.ndarray | None,
@@ -156,7 +156,11 @@ def _usable_beats(
     changes: Sequence[int],
     findings: Findings,
 ) -> list[Beat]:
-    """Give the clip's beats, or none if not one counts, and add its rhythm and any doubts to `findings`."""
+    """Give the clip's beats, or none if not one counts, and add its rhythm and any doubts to `findings`.
+
+    `area` is the cavity's (T,) areas, and `changes` are the frames at which the scale does. `measure_function`
+    describes the rest.
+    """
     if len(area) == 1:
         return []
     if is_triggered(times_s):
@@ -187,6 +191,8 @@ def _usable_beats(
         return []
     known = {"heart_rate_bpm": rhythm.rate_bpm, "rhythm": rhythm.name}
     findings.measures |= {name: value for name, value in known.items() if value is not None}
+    if times_s is not None and rhythm.lengths_s:
+        findings.details |= {"beat_lengths_s": rhythm.lengths_s, "frame_interval_s": np.median(np.diff(times_s))}
     fractions = [100 * (1 - (area[beat.es] / area[beat.ed]) ** 1.5) for beat in used]
     if rhythm.name == IRREGULAR:
         findings.notes.append(f"the rhythm is irregular, so the result is the mean of all {len(used)} beats")

@@ -14,6 +14,8 @@ INDICES = ("ef_percent", "edv_ml", "esv_ml")
 # points for the EF, and of the logarithm for volumes.
 SINGLE_PLANE = {"ef_percent": 12.7, "edv_ml": 0.28, "esv_ml": 0.36}
 BIPLANE_SHARE = {"ef_percent": 0.74, "edv_ml": 0.83, "esv_ml": 0.82}
+OVER_VIEWS = {"mass_g": 0.17, "atrium_volume_ml": 0.34, "global_strain_percent": 5.4}
+"""The half-widths, from the same run, of what only two views together give."""
 USUAL_UNCERTAINTY = 0.022
 """The median of the endocardium's uncertainty, in cavity lengths."""
 _FIXED_SHARE = 0.5  # of the variance; tracers disagree about a sharp border too
@@ -42,7 +44,7 @@ def biplane_half_widths(first: Mapping[str, float], second: Mapping[str, float])
 
 
 def ends_of(name: str) -> tuple[str, str]:
-    """Give the names of the two ends of a volume's or an EF's interval.
+    """Give the names of the two ends of a measure's interval.
 
     Example:
         >>> ends_of("biplane_ef_percent")
@@ -53,7 +55,7 @@ def ends_of(name: str) -> tuple[str, str]:
 
 
 def with_intervals(measures: Mapping[str, float], widths: Mapping[str, float] | None) -> dict[str, float]:
-    """Give the measures with, after each of `INDICES`, its ends under names such as `ef_low_percent`.
+    """Give the measures with, after each that has one of the `widths`, its ends under names such as `ef_low_percent`.
 
     Example:
         >>> with_intervals({"ef_percent": 55.0}, {"ef_percent": 10.0})
@@ -62,8 +64,8 @@ def with_intervals(measures: Mapping[str, float], widths: Mapping[str, float] | 
     result = {}
     for name, value in measures.items():
         result[name] = value
-        for end, sign in zip(ends_of(name), (-1, 1), strict=True) if widths and name in INDICES else ():
-            width = sign * (widths or {})[name]
-            bound = min(max(value + width, min(value, 0.0)), 100.0) if name == "ef_percent" else value * np.exp(width)
-            result[end] = bound
+        if (width := (widths or {}).get(name)) is not None:
+            ends = value + np.array([-width, width]) if name.endswith("_percent") else value * np.exp([-width, width])
+            ends = np.clip(ends, min(value, 0.0), 100.0) if name == "ef_percent" else ends
+            result |= dict(zip(ends_of(name), ends.tolist(), strict=True))
     return result

@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mce_monai.cases import Case
+from mce_monai.compiled import chunks, thread_count, thread_map
 from mce_monai.errors import InputError, one_line
 from mce_monai.io.digests import digest
 from mce_monai.ranks import rank
@@ -45,18 +46,20 @@ class CheckedCases:
             with suppress(Exception):  # its own evaluation names the cause
                 kept_apart[_pixels_of(self.load_image(case))] = case["source"]
         checked = [*self.held_out, *self.cases]
-        for index, case in enumerate(tqdm(checked, "checking annotations", unit="case", leave=False, disable=None)):
-            try:
-                pixels = _pixels_of(loaded := self.load_image(case))
-                if index < len(self.held_out):
-                    kept_apart[pixels] = case["source"]
-                elif pixels in kept_apart:
-                    raise InputError(f"the same picture as {kept_apart[pixels]}, which is kept for scoring")
-                prepared = self.prepare(loaded)
-            except Exception as error:
-                faults.append(f"{case['source']} or its annotation: {one_line(error)}")
-                continue
-            if index >= len(self.held_out):
+        # A few are loaded side by side, and never more, so that memory stays flat.
+        outcomes = (
+            one for part in chunks(len(checked), thread_count()) for one in thread_map(self._load, checked[part])
+        )
+        progress = tqdm(checked, "checking annotations", unit="case", leave=False, disable=None)
+        for index, (case, (pixels, prepared)) in enumerate(zip(progress, outcomes, strict=True)):
+            is_training = index >= len(self.held_out)
+            if pixels and not is_training:
+                kept_apart[pixels] = case["source"]
+            elif pixels in kept_apart:
+                prepared = f"the same picture as {kept_apart[pixels]}, which is kept for scoring"
+            if isinstance(prepared, str):
+                faults.append(f"{case['source']} or its annotation: {prepared}")
+            elif is_training:
                 usable += 1
                 yield prepared
         for fault in faults if rank() == 0 else ():
@@ -65,6 +68,15 @@ class CheckedCases:
             raise InputError(
                 f"{len(faults)} of {len(checked)} annotations are unusable; mend them, or set skip_unusable to true"
             )
+
+    def _load(self, case: Case) -> tuple[str, Case | str]:
+        """The hash of a case's pixels, if they can be read, and the prepared case or else its fault."""
+        pixels = ""
+        try:
+            pixels = _pixels_of(loaded := self.load_image(case))
+            return pixels, self.prepare(loaded)
+        except Exception as error:
+            return pixels, one_line(error)
 
 
 def _pixels_of(case: Case) -> str:

@@ -25,6 +25,20 @@ from mce_monai.simulate.screen import Screen
 
 _MAX_FRAMES, _MAX_SIDE = 5000, 2000
 
+# DICOM's attributes of type 2, which an ultrasound image must have even if they are empty.
+_KNOWN_OR_EMPTY = (
+    "PatientBirthDate",
+    "PatientSex",
+    "StudyDate",
+    "StudyTime",
+    "ReferringPhysicianName",
+    "StudyID",
+    "AccessionNumber",
+    "SeriesNumber",
+    "InstanceNumber",
+    "PatientOrientation",
+)
+
 
 def write_simulated_clips(
     output_dir: Path,
@@ -139,9 +153,13 @@ def write_cine(
     cine.file_meta = FileMetaDataset()
     cine.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
     cine.SOPClassUID, cine.Modality = uid.UltrasoundMultiFrameImageStorage, "US"
-    for keyword in ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID"):
+    cine.StudyInstanceUID = uid.generate_uid(entropy_srcs=[path.stem.split("_")[0]])  # one for all of a subject's clips
+    for keyword in _KNOWN_OR_EMPTY:
+        setattr(cine, keyword, None)
+    for keyword in ("SOPInstanceUID", "SeriesInstanceUID"):
         setattr(cine, keyword, uid.generate_uid(entropy_srcs=[keyword, path.name, frames[0].hex()]))
     cine.PatientName, cine.PatientID, cine.Manufacturer = "Simulated", path.stem.split("_")[0], "mce_monai simulator"
+    cine.BodyPartExamined, cine.LossyImageCompressionMethod = "HEART", "ISO_10918_1"
     cine.ImageType, cine.LossyImageCompression = ["DERIVED", "SECONDARY"], "01"
     cine.SequenceOfUltrasoundRegions = [region]
     (cine.Rows, cine.Columns), cine.NumberOfFrames = shape, len(frames)

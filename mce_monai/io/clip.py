@@ -42,6 +42,10 @@ class Clip:
     """The stored value that stands for white, if the file states it."""
     is_stretched: bool = False
     """Whether the brightest pixel had to be taken for white."""
+    count: int | None = None
+    """How many frames the file holds, if only a sample was read. Its `times_s` are still those of all."""
+    segments: dict[str, np.ndarray] = field(default_factory=dict)
+    """In a segmentation that names them, each segment's (T, H, W) mask."""
 
     def world_affine(self) -> np.ndarray:
         """Give the 4 x 4 affine, whose pixels have `spacing_mm`, or the width 1 where that is unknown.
@@ -65,6 +69,11 @@ def check_clip_size(frames: int, height: int, width: int) -> None:
             f"{frames} frames of {width} x {height} pixels are past the limits "
             f"({MAX_FRAME_PIXELS:,} pixels a frame, {MAX_FRAMES:,} frames, {MAX_CLIP_PIXELS:,} pixels in all)"
         )
+
+
+def sample_step(count: int, most_frames: int | None) -> int:
+    """Give the step by which at most `most_frames` of `count` frames are taken; 1 if all are wanted."""
+    return 1 if most_frames is None else -(-count // most_frames)
 
 
 def stack_frames(items: Iterable[Item], count: int, to_grey: Callable[[Item], np.ndarray]) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,38 +9,52 @@ from typing import Any
 import numpy as np
 import pydicom
 from pydicom import uid
-from pydicom.encaps import generate_frames
-from pydicom.pixels import apply_color_lut, convert_color_space, get_decoder, iter_pixels, pixel_array
+from pydicom.encaps import generate_frames, parse_basic_offsets, parse_fragments
+from pydicom.pixels import apply_color_lut, convert_color_space, iter_pixels, pixel_array
+from pydicom.tag import Tag
+from scipy.interpolate import make_interp_spline
 
 from mce_monai.errors import InputError
 from mce_monai.imaging.tints import find_tint, palette_levels
-from mce_monai.io.clip import Clip, check_clip_size, stack_frames
+from mce_monai.io.clip import Clip, check_clip_size, sample_step, stack_frames
+from mce_monai.io.dicom_header import holds_volumes, read_dataset
 from mce_monai.io.pictures import read_video
 
+NO_PANES = "the file names no panes to choose from; crop it to the one that you want"
 _FORMAT_2D = 1
+_MOST_MISSING_FRAMES = 2
 _DATA_TISSUE, _DATA_COLOUR_FLOW = 1, 2
 _UNIT_CM = 3
 _YBR_NOISE, _LEAST_BLACK = 10, 0.08
 _EDGE_TOLERANCE = 2  # scanners disagree on whether a region's last pixel counts
 
 
-def read_dicom(path: Path, pane: int | None = None, tint: str | None = None) -> Clip:
+def read_dicom(path: Path, pane: int | None = None, tint: str | None = None, most_frames: int | None = None) -> Clip:
     """Read a frame or cine. Everything outside its tissue region is blanked; `pane` picks one of several, from 1.
 
-    `tint` names the colour map of a colour picture, which is otherwise recognised.
+    `tint` names the colour map of a colour picture, which is otherwise recognised. With `most_frames`, only so
+    many are decoded.
     """
-    header = pydicom.dcmread(path, stop_before_pixels=True)
+    header = read_dataset(path, stop_before_pixels=True)
     if "Rows" not in header:
         raise InputError("the DICOM file holds no picture")
+    if holds_volumes(header):
+        raise InputError("this is a 3D echo volume; give it to segment3d")
     count, height, width = int(header.get("NumberOfFrames") or 1), header.Rows, header.Columns
     check_clip_size(count, height, width)
     region = _tissue_region(header, pane)
-    clip = _decode(path, header, region, count, tint)
-    clip.times_s = _frame_times(header, count)
+    clip, held = _decode(path, header, region, count, tint, most_frames)
+    if held != count:
+        clip.notes.append(f"the file holds {held} frames, although its header says {count}")
+    times_s = _frame_times(header, max(count, held), clip.notes)
+    clip.times_s = None if times_s is None else times_s[:held]
     if clip.times_s is not None and header.get("RWaveTimeVector") is not None:
         clip.r_waves_s = np.sort(np.atleast_1d(np.array(header.RWaveTimeVector, dtype=float))) / 1000
     if ratio := header.get("PixelAspectRatio"):
-        clip.aspect = float(ratio[0]) / float(ratio[1])
+        if min(ratio) > 0:
+            clip.aspect = float(ratio[0]) / float(ratio[1])
+        else:
+            clip.notes.append("the header's pixel aspect ratio is zero, and was passed over")
 
     if region is None:
         if spacing := header.get("PixelSpacing"):  # between rows, then between columns
@@ -49,6 +62,8 @@ def read_dicom(path: Path, pane: int | None = None, tint: str | None = None) -> 
         return clip
     x0, y0, x1, y1 = _bounds(region)
     if x1 >= width + _EDGE_TOLERANCE or y1 >= height + _EDGE_TOLERANCE or x0 >= x1 or y0 >= y1:
+        if pane is not None:
+            raise InputError("the panes that the header names do not fit the picture, which was probably rescaled")
         clip.notes.append(
             f"calibration unknown: the tissue region ({x0}, {y0}) to ({x1}, {y1}) does not fit the "
             f"{width} x {height} picture, which was probably rescaled"
@@ -58,14 +73,6 @@ def read_dicom(path: Path, pane: int | None = None, tint: str | None = None) -> 
     if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _UNIT_CM:
         clip.spacing_mm = (10 * abs(region.get("PhysicalDeltaX") or 0), 10 * abs(region.get("PhysicalDeltaY") or 0))
     return clip
-
-
-def patient_key(path: Path) -> str | None:
-    """Give what tells a DICOM file's patient from others, if it names one. It must never be written anywhere."""
-    with suppress(Exception):
-        header = pydicom.dcmread(path, specific_tags=["PatientID", "PatientName"])
-        return str(header.get("PatientID") or header.get("PatientName") or "").strip().casefold() or None
-    return None
 
 
 def _grey_conversion(
@@ -96,25 +103,48 @@ def _grey_conversion(
     return found.name, lambda frame: found.grey(eight_bit(frame))
 
 
-def _decode(path: Path, header: pydicom.Dataset, region: pydicom.Dataset | None, count: int, tint: str | None) -> Clip:
+def _decode(
+    path: Path,
+    header: pydicom.Dataset,
+    region: pydicom.Dataset | None,
+    count: int,
+    tint: str | None,
+    most_frames: int | None,
+) -> tuple[Clip, int]:
+    """The clip, and the number of frames that the file really holds."""
     syntax = header.file_meta.TransferSyntaxUID
     if syntax in uid.MPEGTransferSyntaxes:
-        clip = read_video(
-            io.BytesIO(b"".join(generate_frames(pydicom.dcmread(path).PixelData, number_of_frames=1))), tint
-        )
-        if clip.frames.shape != (count, header.Rows, header.Columns):
+        stream = io.BytesIO(b"".join(generate_frames(read_dataset(path).PixelData, number_of_frames=1)))
+        clip = read_video(stream, tint)
+        if (
+            clip.frames.shape[1:] != (header.Rows, header.Columns)
+            or abs(len(clip.frames) - count) > _MOST_MISSING_FRAMES
+        ):
             raise InputError("the video in the file has another size or length than its header says")
-        return clip
-    if syntax.is_compressed and not get_decoder(syntax).is_available:
-        raise InputError(f"to decode {syntax.name}, install pylibjpeg-libjpeg, which is under the GPL")
-    # pydicom would prefer that plug-in for plain JPEG too, although Pillow is several times faster.
+        return clip, len(clip.frames)
+    # pydicom would prefer another plug-in for plain JPEG too, although Pillow is several times faster.
     source: dict[str, Any] = {"src": path, "decoding_plugin": "pillow" if syntax == uid.JPEGBaseline8Bit else ""}
-    if syntax.is_deflated:  # which cannot be read a frame at a time
-        source["src"] = pydicom.dcmread(path)
+    if syntax.is_deflated or header.preamble is None:  # neither can be read a frame at a time
+        source["src"] = read_dataset(path)
+    if syntax.is_compressed and 0 < count - (fragments := _fragment_count(path)) <= min(
+        _MOST_MISSING_FRAMES, count / 10
+    ):
+        source["number_of_frames"] = count = fragments
     name, to_grey = _grey_conversion(partial(pixel_array, **source, index=count - 1), header, region, tint)
     is_grey = header.PhotometricInterpretation.startswith("MONOCHROME")
     white = 2 ** (header.BitsStored - header.PixelRepresentation) - 1 if is_grey else None
-    return Clip(stack_frames(iter_pixels(**source), count, to_grey), tint=name, white=white)
+    wanted = range(0, count, sample_step(count, most_frames))
+    frames = stack_frames(iter_pixels(**source, indices=wanted if wanted.step > 1 else None), len(wanted), to_grey)
+    return Clip(frames, tint=name, white=white, count=count if wanted.step > 1 else None), count
+
+
+def _fragment_count(path: Path) -> int:
+    """A compressed frame takes at least one fragment, so a header that counts more frames than that is wrong."""
+    with path.open("rb") as file:
+        pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        file.seek(12, io.SEEK_CUR)  # the tag, the type and the length of the pixel data
+        parse_basic_offsets(file)
+        return parse_fragments(file)[0]
 
 
 def _bounds(region: pydicom.Dataset) -> tuple[int, int, int, int]:
@@ -132,7 +162,9 @@ def _tissue_region(header: pydicom.Dataset, pane: int | None) -> pydicom.Dataset
         raise InputError("this is a colour Doppler picture; export the plain 2D view")
     tissue = {_bounds(region): region for region in regions if region.get("RegionDataType") == _DATA_TISSUE}
     panes = sorted(tissue)
-    if len(panes) <= 1:
+    if pane is not None and not panes:
+        raise InputError(NO_PANES)
+    if len(panes) <= 1 and pane in (None, 1):
         return tissue[panes[0]] if panes else None
     if pane is None or not 1 <= pane <= len(panes):
         listed = "; ".join(f"{n}: x {x0}-{x1}, y {y0}-{y1}" for n, (x0, y0, x1, y1) in enumerate(panes, start=1))
@@ -140,13 +172,21 @@ def _tissue_region(header: pydicom.Dataset, pane: int | None) -> pydicom.Dataset
     return tissue[panes[pane - 1]]
 
 
-def _frame_times(header: pydicom.Dataset, count: int) -> np.ndarray | None:
+def _frame_times(header: pydicom.Dataset, count: int, notes: list[str]) -> np.ndarray | None:
     """Acquisition times. The display frame rate and the cine rate are playback speeds, so they are not used."""
     if count == 1:
         return None
-    vector = np.atleast_1d(np.array(header.get("FrameTimeVector") or [], dtype=float))
-    if len(vector) == count and (vector[1:] > 0).all():
-        return (np.cumsum(vector) - vector[0]) / 1000
-    interval = float(header.get("FrameTime") or 0)
+    interval, steps = (
+        float(header.get("FrameTime") or 0),
+        np.array(header.get("FrameTimeVector") or [], float, ndmin=1)[1:],
+    )
+    if interval > 0 and (len(steps) == 0 or header.get("FrameIncrementPointer") == Tag("FrameTime")):
+        return np.arange(count) * interval / 1000
     # A vector that does not fit still says that the frames are unevenly spaced.
-    return np.arange(count) * interval / 1000 if interval > 0 and len(vector) == 0 else None
+    if len(steps) != count - 1 or steps.min() < 0 or np.mean(steps == 0) > 0.2:
+        return None
+    times, is_new = np.cumsum([0, *steps]) / 1000, np.append(True, steps > 0)
+    if is_new.all():
+        return times
+    notes.append(f"{np.sum(~is_new)} frames have no time of their own, and were placed between their neighbours")
+    return make_interp_spline(np.flatnonzero(is_new), times[is_new], k=1)(np.arange(count))

@@ -14,6 +14,7 @@ from pydicom.valuerep import validate_value
 
 from mce_monai import __version__
 from mce_monai.errors import InputError
+from mce_monai.io.dicom_header import read_dataset
 from mce_monai.io.files import replacing
 from mce_monai.shape.landmarks import CAVITY, WALL
 
@@ -37,7 +38,7 @@ def write_dicom_segmentation(path: Path, labels: Iterable[np.ndarray], source: P
     import highdicom  # a large library that most runs do not need
     from pydicom.sr.codedict import codes
 
-    header = pydicom.dcmread(source, stop_before_pixels=True)
+    header = read_dataset(source, stop_before_pixels=True)
     if missing := [keyword for keyword in _REFERENCED if not header.get(keyword)]:
         raise InputError(f"a DICOM Segmentation cannot refer to a file that has no {missing[0]}")
     # highdicom quotes a value that it dislikes in its message, so it is shown none of the patient's.
@@ -79,6 +80,7 @@ def write_dicom_segmentation(path: Path, labels: Iterable[np.ndarray], source: P
     segmentation.SpecificCharacterSet = _UTF_8
     for keyword, value in identity.items():
         setattr(segmentation, keyword, value)
+    segmentation.PatientOrientation = None  # required, if only as empty, of an image that has no place in space
     segmentation.PixelData = _packed_bits(labels)
     if (count := int(header.get("NumberOfFrames") or 1)) > 1:
         _repeat_frames(segmentation, count)

@@ -83,6 +83,11 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
             )
 
 
+def unguarded(cell: str) -> str:
+    """Give a cell's text without the `'` that `write_csv` may have put before it."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
 def read_csv(path: Path, text_columns: Collection[str] = (), *, keep_empty: bool = False) -> list[dict[str, Any]]:
     """Read a table from `write_csv`. Outside `text_columns`, numbers and truth values are parsed.
 
@@ -93,7 +98,7 @@ def read_csv(path: Path, text_columns: Collection[str] = (), *, keep_empty: bool
         with suppress(ValueError):
             if name not in text_columns:
                 return json.loads(cell.lower() if cell in ("True", "False") else cell)
-        return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+        return unguarded(cell)
 
     with path.open(encoding="utf-8", newline="") as file:
         return [

@@ -1,12 +1,15 @@
 """NIfTI, MetaImage and NRRD files: an array on a grid, of any number of dimensions."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
 
 from mce_monai.errors import InputError
 
@@ -27,8 +30,12 @@ class GridFile:
     values: np.ndarray
     affine: np.ndarray
     declared_mm_per_unit: float | None = None
-    interval_s: float | None = None
-    """Time between steps of the fourth axis, if the file states one with its unit."""
+    times_s: np.ndarray | None = None
+    """When each step of the fourth axis was taken, if the file states that with its unit."""
+    is_colour: bool = False
+    """Whether the values have a further, last axis of red, green and blue."""
+    segments: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """In a segmentation from 3D Slicer, each segment's layer along the fourth axis and its value there, by name."""
 
     @property
     def affine_mm(self) -> np.ndarray:
@@ -63,7 +70,9 @@ def _read_nifti(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> G
     grid = GridFile(np.asanyarray(image.dataobj), image.affine, _MM_PER_UNIT.get(space_unit))
     step = float(image.header["pixdim"][4])
     if image.ndim == 4 and time_unit in _SECONDS_PER_UNIT and step > 0 and step != 1:  # 1 is what writers leave there
-        grid.interval_s = step * _SECONDS_PER_UNIT[time_unit]
+        grid.times_s = np.arange(image.shape[3]) * step * _SECONDS_PER_UNIT[time_unit]
+    if grid.values.dtype.names:
+        grid.values, grid.is_colour = structured_to_unstructured(grid.values)[..., :3], True
     return grid
 
 
@@ -77,13 +86,47 @@ def _read_itk(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Gri
 
     try:
         reader = _itk_reader(path)
-        check_shape(reader.GetSize())
+        header, size, count = _nrrd_header(path), reader.GetSize(), reader.GetNumberOfComponents()
+        is_colour = count in (3, 4) and "list" not in header.get("kinds", ()) and "time" not in header.get("kinds", ())
+        check_shape(size if count == 1 or is_colour else (*size, *[1] * (3 - len(size)), count))
         image = reader.Execute()
     except RuntimeError as error:
         raise InputError("the header is damaged, or the data file that it names is missing or cut short") from error
-    if image.GetNumberOfComponentsPerPixel() > 1:
-        raise InputError("the file has several values a voxel; export grey levels")
-    return GridFile(sitk.GetArrayFromImage(image).T, _itk_affine(reader))
+    values = sitk.GetArrayFromImage(image)
+    values = values.T if count == 1 else np.moveaxis(values.T, 0, -1)
+    if is_colour:
+        return GridFile(values[..., :3], _itk_affine(reader), is_colour=True)
+    values = values[:, :, None] if count > 1 and len(size) == 2 else values
+    return GridFile(values, _itk_affine(reader), times_s=_sequence_times(header), segments=_segments(header))
+
+
+def _nrrd_header(path: Path) -> dict[str, Any]:
+    """ITK does not pass on what an axis stands for, nor its unit."""
+    import nrrd
+
+    return nrrd.read_header(str(path)) if path.suffix.lower() in (".nrrd", ".nhdr") else {}
+
+
+def _sequence_times(header: dict[str, Any]) -> np.ndarray | None:
+    """The index of a 3D Slicer sequence, if that is in seconds or milliseconds."""
+    for axis, unit in enumerate(header.get("units", ())):
+        with suppress(KeyError, ValueError):
+            times = np.array(header[f"axis {axis} index values"].split(), float) * {"s": 1.0, "ms": 0.001}[unit]
+            if len(times) == header["sizes"][axis] and (np.diff(times) > 0).all():
+                return times - times[0]
+    return None
+
+
+def _segments(header: dict[str, Any]) -> dict[str, tuple[int, int]]:
+    """Before layers were shared, each segment had its own, with the value 1."""
+    numbers = [int(match[1]) for key in header if (match := re.fullmatch(r"Segment(\d+)_Name", key))]
+    return {
+        header[f"Segment{n}_Name"]: (
+            int(header.get(f"Segment{n}_Layer", n)),
+            int(header.get(f"Segment{n}_LabelValue", 1)),
+        )
+        for n in numbers
+    }
 
 
 def _itk_reader(path: Path) -> Any:

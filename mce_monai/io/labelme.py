@@ -1,20 +1,20 @@
 """Polygons from Labelme as a label map."""
 
+import base64
+import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from mce_monai.errors import InputError
 from mce_monai.imaging.polygons import fill_polygon
-from mce_monai.io.clip import Clip, check_clip_size
+from mce_monai.io.clip import MIN_SIDE, Clip, check_clip_size
 from mce_monai.io.files import read_json
+from mce_monai.io.label_maps import class_named
 from mce_monai.shape.landmarks import CAVITY, WALL
 
-_NAMES = {
-    WALL: ("wall", "myocardium", "myo", "epicardium", "epi"),
-    CAVITY: ("cavity", "lv", "endocardium", "endo"),
-}
 _MAX_POINTS = 20_000
 
 
@@ -32,16 +32,25 @@ def read_labelme(path: Path, *, cavity: int | str = CAVITY, wall: int | str = WA
     height, width = (int(side or 0) for side in size)
     check_clip_size(1, height, width)
     names = [str(shape.get("label")).strip().casefold() for shape in shapes]
-    given = {WALL: str(wall).casefold(), CAVITY: str(cavity).casefold()}
-    values = {name: value for value, usual in _NAMES.items() for name in usual} | {n: v for v, n in given.items()}
-    classes = [values.get(name, WALL if len(names) == 1 else 0) for name in names]
-    if WALL not in classes:
+    classes = [class_named(name, cavity, wall) or WALL * (len(names) == 1) for name in names]
+    if not any(classes):
         raise InputError(f"no shape is named as a wall; the names are {sorted(set(names))}, so set wall_label to one")
     label = np.zeros((height, width), np.uint8)
     for value in (WALL, CAVITY):
         for shape in (shape for shape, own in zip(shapes, classes, strict=True) if own == value):
-            fill_polygon(label, _points(shape) - 0.5, value)  # Labelme counts from the first pixel's corner
+            if shape.get("shape_type") == "mask":
+                _draw_bitmap(label, shape, value)
+            else:
+                fill_polygon(label, _points(shape) - 0.5, value)  # Labelme counts from the first pixel's corner
     return Clip(label[None])
+
+
+def _draw_bitmap(label: np.ndarray, shape: dict[str, Any], value: int) -> None:
+    """A `mask` shape is a PNG whose first pixel lies at the shape's first point."""
+    with Image.open(io.BytesIO(base64.b64decode(shape["mask"]))) as bitmap:
+        check_clip_size(1, max(bitmap.height, MIN_SIDE), max(bitmap.width, MIN_SIDE))
+        places = np.argwhere(np.array(bitmap.convert("I"))) + np.array(shape["points"][0], int)[::-1]
+    label[*places[((places >= 0) & (places < label.shape)).all(axis=1)].T] = value
 
 
 def _points(shape: dict[str, Any]) -> np.ndarray:

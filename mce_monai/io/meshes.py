@@ -43,6 +43,12 @@ def _vtk_bytes(vertices: np.ndarray, faces: np.ndarray) -> bytes:
     return b"\n".join(lines) + b"\n"
 
 
+def is_in_ras(path: Path) -> bool:
+    """Say whether a legacy VTK file's title marks it as in RAS millimetres, as ours and 3D Slicer's can be."""
+    with reading(path), path.open("rb") as file:
+        return b"SPACE=RAS" in file.readline(300) + file.readline(300)
+
+
 def mask_from_mesh(path: Path, world_to_voxel: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Mark the (X, Y, Z) voxels inside a legacy VTK surface, whose seams and holes are closed first."""
     if find_spec("vtkmodules") is None:

@@ -19,7 +19,20 @@ def stem_of(path: Path) -> str:
 
 
 def files_under(folder: Path, is_skipped: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
-    """Give every file below `folder` in natural order, except hidden ones and those in subfolders that are skipped."""
-    for root, folders, names in os.walk(folder):
+    """Give every file below `folder` in natural order, except hidden ones and those in subfolders that are skipped.
+
+    Links to folders are followed, but no folder is entered twice.
+    """
+    entered = set()
+    for root, folders, names in os.walk(folder, followlinks=True):
+        if (real := real_path(Path(root))) in entered:
+            folders.clear()
+            continue
+        entered.add(real)
         folders[:] = natsorted(name for name in folders if not (name.startswith(".") or is_skipped(Path(root, name))))
         yield from (Path(root, name) for name in natsorted(names) if not name.startswith("."))
+
+
+def real_path(path: Path) -> Path:
+    """Give a path with its links followed. Unlike `Path.resolve`, this does not raise for a link to itself."""
+    return Path(os.path.realpath(path))

@@ -7,29 +7,37 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
 
 from mce_monai.errors import InputError
 from mce_monai.imaging.tints import Tint, find_tint
-from mce_monai.io.clip import Clip, check_clip_size, stack_frames
+from mce_monai.io.clip import Clip, check_clip_size, sample_step, stack_frames
+from mce_monai.io.label_maps import colour_numbers
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
-VIDEO_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif")
+VIDEO_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov", ".wmv", ".mpg", ".mpeg", ".m2v", ".mkv", ".webm")
 
 _NUMBERED_NAME = re.compile(r"(.*?)(\d+)")
 _FRAME_NAME = re.compile(r"frame[\W_]?\d+$", re.IGNORECASE)
 _STRAY_NAME = re.compile(r"^\.|_gt$|^overlay$")
 _SAMPLED_PAIRS, _LEAST_CORRELATION = 7, 0.93
 # A video file may be a playlist in disguise, which FFmpeg would follow to other files or to the network.
-_CONTAINERS = {"format_whitelist": "avi,mov,mp4,mpeg,mpegts"}
+_CONTAINERS = {"format_whitelist": "avi,mov,mp4,mpeg,mpegts,mpegvideo,h264,hevc,asf,matroska,webm"}
 _TINT_SAMPLES = 8
 
 
 def read_picture(path: Path, tint: str | None, *, indexed: bool = False) -> Clip:
-    """Read a picture as a clip of one frame. With `indexed`, a palette's indices are kept, as a label map needs."""
-    picture = _open_picture(path, indexed)
-    found = _tint_of(picture, tint)
-    return Clip(_grey(picture, found)[None], tint=found.name)
+    """Read a picture, or the pages of a TIFF or GIF, as a clip.
+
+    With `indexed`, as a label map needs, a palette's indices are kept, and colours become `colour_numbers`.
+    """
+    with Image.open(path) as stored:
+        count = getattr(stored, "n_frames", 1) if stored.format in ("TIFF", "GIF") else 1
+        check_clip_size(count, stored.height, stored.width)
+        stored.seek(count - 1)
+        found = _tint_of(_pixels(stored, indexed), tint)
+        pages = (_pixels(page, indexed) for page in islice(ImageSequence.Iterator(stored), count))
+        return Clip(stack_frames(pages, count, lambda page: _grey(page, found)), tint=found.name)
 
 
 def numbered_frames(files: Iterable[Path]) -> dict[int, Path]:
@@ -64,16 +72,16 @@ def _look_alike(*paths: Path) -> bool:
     )
 
 
-def read_frames(frames: dict[int, Path], tint: str | None) -> Clip:
+def read_frames(frames: dict[int, Path], tint: str | None, *, indexed: bool = False) -> Clip:
     """Read the result of `numbered_frames` as one clip."""
     files = list(frames.values())
-    last = _open_picture(files[-1])
+    last = _open_picture(files[-1], indexed)
     check_clip_size(len(files), *last.shape[:2])
     found = _tint_of(last, tint)
 
     def grey(file: Path) -> np.ndarray:
         try:
-            picture = _open_picture(file)
+            picture = _open_picture(file, indexed)
         except OSError as error:
             raise InputError(f"the frame {file.name} cannot be decoded") from error
         if picture.shape[:2] != last.shape[:2]:
@@ -87,7 +95,7 @@ def read_frames(frames: dict[int, Path], tint: str | None) -> Clip:
     return clip
 
 
-def read_video(file: BinaryIO, tint: str | None) -> Clip:
+def read_video(file: BinaryIO, tint: str | None, most_frames: int | None = None) -> Clip:
     """Read an open video file. Its frame rate is a playback speed and may not be the scanner's, so it is not used."""
     import av  # a large library that most runs do not need
 
@@ -112,11 +120,22 @@ def read_video(file: BinaryIO, tint: str | None) -> Clip:
     remaining = decoded()
     early = list(islice(remaining, _TINT_SAMPLES))
     found = find_tint(max((frame.to_ndarray(format="rgb24") for frame in early), key=np.sum), tint)
-    frames = stack_frames(chain(early, remaining), count, lambda frame: found.grey(frame.to_ndarray(format="rgb24")))
+    step, turns = sample_step(count, most_frames), round(early[0].rotation / 90)  # a phone's player turns its videos
+
+    def grey(frame: av.VideoFrame) -> np.ndarray:
+        return np.rot90(found.grey(frame.to_ndarray(format="rgb24")), turns)
+
+    frames = stack_frames(islice(chain(early, remaining), 0, None, step), -(-count // step), grey)
     stamps = np.sort(
         [order if is_avi or shown is None else shown for discarded, _, order, shown in packets if not discarded]
     )
-    return Clip(frames, aspect=1 / float(ratio or 1), tint=found.name, frame_numbers=_frame_numbers(stamps))
+    return Clip(
+        frames,
+        aspect=float(ratio or 1) ** (1 if turns % 2 else -1),
+        tint=found.name,
+        frame_numbers=_frame_numbers(stamps),
+        count=count if step > 1 else None,
+    )
 
 
 def _frame_numbers(stamps: np.ndarray) -> np.ndarray | None:
@@ -144,9 +163,15 @@ def clip_from_array(array: np.ndarray, tint: str | None) -> Clip:
 def _open_picture(path: Path, indexed: bool = False) -> np.ndarray:
     with Image.open(path) as stored:
         check_clip_size(1, stored.height, stored.width)
-        picture = ImageOps.exif_transpose(stored)
-    keep = picture.mode in ("L", "I", "I;16", "F") or (indexed and picture.mode == "P")
-    return np.array(picture if keep else picture.convert("RGB"))
+        return _pixels(stored, indexed)
+
+
+def _pixels(stored: Image.Image, indexed: bool) -> np.ndarray:
+    picture = ImageOps.exif_transpose(stored)
+    if picture.mode in ("L", "I", "I;16", "I;16B", "F") or (indexed and picture.mode == "P"):
+        return np.array(picture)
+    colours = np.array(picture.convert("RGB"))
+    return colour_numbers(colours) if indexed else colours
 
 
 def _tint_of(picture: np.ndarray, name: str | None) -> Tint:

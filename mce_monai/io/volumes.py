@@ -4,9 +4,10 @@ import math
 from pathlib import Path
 
 import numpy as np
-from pydicom.misc import is_dicom
 
 from mce_monai.errors import InputError
+from mce_monai.io.dicom_header import is_dicom
+from mce_monai.io.dicom_volumes import read_dicom_volumes
 from mce_monai.io.grids import GRID_SUFFIXES, GridFile, read_grid
 from mce_monai.io.reader import reading
 
@@ -21,13 +22,14 @@ def read_volume(path: Path, spacing_mm: np.ndarray | None = None) -> GridFile:
     With `spacing_mm`, the voxels get that size instead.
     """
     with reading(path):
-        if not path.name.lower().endswith(GRID_SUFFIXES):
-            if is_dicom(path):
-                raise InputError(
-                    "3D echo in DICOM is in its vendor's private format; export a Cartesian volume as NIfTI"
-                )
-            raise InputError("not a NIfTI, MetaImage or NRRD file")
-        grid = read_grid(path, _check_shape)
+        if path.name.lower().endswith(GRID_SUFFIXES):
+            grid = read_grid(path, _check_shape)
+        elif is_dicom(path):
+            grid = read_dicom_volumes(path, _check_shape)
+        else:
+            raise InputError("not a NIfTI, MetaImage, NRRD or DICOM file")
+    if grid.is_colour:
+        raise InputError("the volume is in colour; export grey levels")
     if spacing_mm is not None and grid.spacing.all():
         grid.affine, grid.declared_mm_per_unit = grid.affine_mm, 1.0
         grid.affine[:3, :3] *= spacing_mm / grid.spacing

@@ -10,7 +10,7 @@ import numpy as np
 
 from mce_monai.clinical.agreement import agreement
 from mce_monai.clinical.discs import Discs, disc_volume, discs_of
-from mce_monai.clinical.ejection import ejection_indices, smooth_curve
+from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Row
 from mce_monai.clinical.views import standard_view
 from mce_monai.errors import InputError
@@ -60,7 +60,7 @@ def volume_indices(rows: Sequence[Row], size: str = "cavity_volume_ml") -> Row:
         if (phases := _named_phases(rows)) is not None:
             ed, es = volumes[list(phases)]
         elif len(rows) > 2 and not grouped(rows, "phase"):
-            curve = volumes if side == REFERENCE else smooth_curve(np.nan_to_num(volumes))
+            curve = volumes if side == REFERENCE else np.nan_to_num(volumes)
             ed, es = curve.max(), curve.min()
         else:
             return {}

@@ -9,6 +9,7 @@ from monai.data import MetaTensor
 
 from mce_monai.cases import Case, status_of
 from mce_monai.clinical.findings import Findings, Row
+from mce_monai.errors import InputError
 from mce_monai.metrics.segmentation import Dice, Hausdorff, Jaccard, MeanAbsoluteDistance, RegionSize
 from mce_monai.metrics.summaries import GROUPS, REFERENCE
 from mce_monai.tensors import affine_of, as_array, spacing_mm_of
@@ -18,7 +19,7 @@ _SCORES = {"dice": Dice, "jaccard": Jaccard, "mad_mm": MeanAbsoluteDistance, "ha
 
 
 class CaseScorer:
-    """Gives a row of scores for each frame of a case's `pred`. A failed case is scored as an empty label map.
+    """Gives a row of scores for each annotated frame of a case's `pred`. A failed case is scored as an empty label map.
 
     A case with `edges` has its distances measured from those. Its `further_scores`, a value for each frame, become
     columns.
@@ -58,12 +59,14 @@ class CaseScorer:
     def __call__(self, case: Case, reference: MetaTensor) -> list[Row]:
         entries: Mapping[str, Any] = case
         spacing, truth = self._spacing(reference), self._as_batch(reference)
+        if not truth.any():
+            raise InputError("it labels nothing")
         predicted = self._as_batch(case["pred"]) if "pred" in case else torch.zeros_like(truth)
         borders = self._as_batch(entries["edges"]) if "edges" in entries else predicted
         classes = {
             name: value
             for name, value in self.classes.items()
-            if name not in self.optional_classes or (truth == value).any() or not truth.any()
+            if name not in self.optional_classes or (truth == value).any()
         }
         values, size = list(classes.values()), "area_mm2" if self.spatial_dims == 2 else "volume_ml"
         tables = {
@@ -73,7 +76,7 @@ class CaseScorer:
         tables["{}_" + size] = RegionSize(values)(predicted, spacing_mm=spacing)
         tables[REFERENCE + "{}_" + size] = RegionSize(values)(truth, spacing_mm=spacing)
         rows = []
-        for frame in range(len(truth)):
+        for frame in (frame for frame in range(len(truth)) if truth[frame].any()):
             row = _description(case) | {"frame": frame}
             if self.outline is not None:
                 row["outlines"] = [self.outline(maps[frame, 0].numpy(), spacing) for maps in (predicted, truth)]
@@ -84,9 +87,8 @@ class CaseScorer:
         return rows
 
     def unscorable(self, case: Case, reason: str) -> Row:
-        """Give the row of a case whose annotation cannot be used. It counts as failed, with no overlap."""
-        zeros = {f"{name}_{score}": 0.0 for name in self.classes for score in ("dice", "jaccard")}
-        return _description(case) | {"status": "failed", "reasons": f"label map: {reason}"} | zeros
+        """Give the row of a case whose annotation cannot be used. It has no scores, since the model did not fail."""
+        return _description(case) | {"status": "unscorable", "reasons": f"label map: {reason}"}
 
     def _spacing(self, reference: MetaTensor) -> np.ndarray:
         if self.spatial_dims == 3:  # the forests have taken the volume's affine for millimetres already

@@ -39,7 +39,7 @@ def describe(rows: Sequence[Row]) -> dict[str, Any]:
     scores, sizes = [n for n in names if n.endswith(_SCORES)], [n for n in names if REFERENCE + n in names]
     summary: dict[str, Any] = {
         "n": len(rows),
-        **{s: sum(row["status"] == s for row in rows) for s in ("failed", "review")},
+        **{s: sum(row["status"] == s for row in rows) for s in ("failed", "review", "unscorable")},
     }
     for name in scores:
         values = column(rows, name)

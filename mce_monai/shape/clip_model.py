@@ -73,25 +73,42 @@ def misfits(landmarks: np.ndarray, model: np.ndarray) -> np.ndarray:
     return np.linalg.norm(landmarks - model, axis=2).mean(axis=1) / cavity_length(model)
 
 
+def smooth_in_time(values: np.ndarray, area: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """Apply the clip's model to any (T, ...) values of at least five evenly spaced frames.
+
+    `area` is the cavity's (T,) sizes, which show the beat, and `trust` is as for `smooth_clip`.
+    """
+    weights, penalty = _weights_and_penalty(area, trust, None)
+    mixing = splu(sparse.csc_array(sparse.diags_array(weights) + penalty)).solve(np.diag(weights))
+    return np.tensordot(mixing.astype(values.dtype), values, axes=1)
+
+
 def _smooth_piece(landmarks: np.ndarray, trust: np.ndarray, times_s: np.ndarray | None, stiffness: float) -> np.ndarray:
     observed = bridged(landmarks, trust <= 0)
     if len(landmarks) < 5 or stiffness == 0 or is_triggered(times_s):
         return observed
-    area = np.abs(signed_area(observed[:, ENDOCARDIUM]))
+    usual, penalty = _weights_and_penalty(np.abs(signed_area(observed[:, ENDOCARDIUM])), trust, times_s)
+    weights = usual
+    for _ in range(3):
+        solver = splu(sparse.csc_array(sparse.diags_array(weights) + stiffness * penalty))
+        model = solver.solve(weights[:, None] * observed.reshape(len(trust), -1)).reshape(observed.shape)
+        weights = usual / (1 + (misfits(observed, model) / _USUAL_MISFIT) ** 4)
+    return model
+
+
+def _weights_and_penalty(
+    area: np.ndarray, trust: np.ndarray, times_s: np.ndarray | None
+) -> tuple[np.ndarray, sparse.csr_array]:
+    """Each frame's pull towards its own fit, and the (T, T) matrix of the other two terms."""
     is_poor = trust < 0.2 * np.percentile(trust, 75)
     area = bridged(area, is_poor)
     systoles = _with_hidden(end_systoles(area, times_s), is_poor)
     steps = np.arange(len(area), dtype=float) if times_s is None else times_s / np.median(np.diff(times_s))
     length = float(np.median(np.diff(systoles))) if len(systoles) > 1 else beat_frames(area, times_s)
     bends, ties = _third_derivative(steps), _beat_ties(systoles, len(area), length)
-    penalty = stiffness * ((length / (2 * np.pi * _HARMONICS)) ** 6 * bends.T @ bends + _BEAT_TIE * ties.T @ ties)
+    penalty = (length / (2 * np.pi * _HARMONICS)) ** 6 * bends.T @ bends + _BEAT_TIE * ties.T @ ties
     # Only relative trust counts, or a clip that is poor throughout would lose its beat.
-    weights = usual = np.clip(trust / max(np.percentile(trust, 75), LEAST_TRUST), LEAST_TRUST, 1)
-    for _ in range(3):
-        solver = splu(sparse.csc_array(sparse.diags_array(weights) + penalty))
-        model = solver.solve(weights[:, None] * observed.reshape(len(area), -1)).reshape(observed.shape)
-        weights = usual / (1 + (misfits(observed, model) / _USUAL_MISFIT) ** 4)
-    return model
+    return np.clip(trust / max(np.percentile(trust, 75), LEAST_TRUST), LEAST_TRUST, 1), penalty
 
 
 def _with_hidden(systoles: np.ndarray, is_poor: np.ndarray) -> np.ndarray:

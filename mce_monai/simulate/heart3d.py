@@ -20,6 +20,9 @@ def _ellipsoid(x: np.ndarray, y: np.ndarray, z: np.ndarray, centre: tuple, radii
 class Heart:
     """One heart, whose size, ejection fraction, pose before the probe, bends and faint walls are drawn at random."""
 
+    speckle = 1.0
+    """How much speckle the scan adds. A heart with the texture of real echo has some already."""
+
     def __init__(self, random: np.random.Generator) -> None:
         uniform = random.uniform
         self.length = uniform(68, 98)
@@ -50,6 +53,10 @@ class Heart:
         radii = (radius * self.flatness, radius / self.flatness, 0.66 * length)
         return _ellipsoid(*own, (0, 0, 0.66 * length), radii), length, radius  # type: ignore[call-arg]
 
+    def _right_ventricle(self, own: np.ndarray, phase: float, usual: np.ndarray) -> np.ndarray:
+        """Return the signed distance to the right ventricle's border, given that to the `usual` ellipsoid."""
+        return usual
+
     def cavity(self, points: np.ndarray, phase: float) -> np.ndarray:
         """Return the (N,) mask of the points that lie in the left ventricle, papillary muscles included.
 
@@ -71,6 +78,7 @@ class Heart:
         right_radius = self.right_size * (radius + self.radius) / 2
         right_x = -(radius + 0.35 * wall + 0.75 * right_radius)
         right = _ellipsoid(x, y, z, (right_x, 0, 0.7 * length), (right_radius, 1.15 * right_radius, 0.56 * length))
+        right = self._right_ventricle(own, phase, right)
         size = self.atrium_size * self.radius * (0.75 + 0.15 * squeeze)
         left_atrium, right_atrium = (
             _ellipsoid(x, y, z, (centre, 0, length + 0.8 * size), (size, size, 1.2 * size))

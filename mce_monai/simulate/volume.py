@@ -1,12 +1,14 @@
 """3D echo of a simulated heart, formed along the beams of a pyramidal sector and then scan-converted."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import ndimage
 
 from mce_monai.imaging.intensity import to_bytes
 from mce_monai.simulate.heart3d import Heart
 
-_EXTENT_MM = 160.0
+EXTENT_MM = 160.0
 
 
 class VolumeScan:
@@ -15,13 +17,14 @@ class VolumeScan:
     Args:
         seed: decides the heart, the probe and the speckle.
         size: the number of voxels along each side of the volume, which is a cube of 160 mm.
+        make_heart: draws the heart.
     """
 
-    def __init__(self, seed: int, size: int = 160) -> None:
-        self.seed, self.size, self.spacing_mm = seed, size, _EXTENT_MM / size
+    def __init__(self, seed: int, size: int = 160, make_heart: Callable[[np.random.Generator], Heart] = Heart) -> None:
+        self.seed, self.size, self.spacing_mm = seed, size, EXTENT_MM / size
         random = np.random.default_rng([seed, 0])
-        self.heart = Heart(random)
-        half_angle, depth = np.radians(random.uniform(34, 44)), random.uniform(140, _EXTENT_MM)
+        self.heart = make_heart(random)
+        half_angle, depth = np.radians(random.uniform(34, 44)), random.uniform(140, EXTENT_MM)
         self.beams = (max(size // 2, 32), max(size // 2, 32), size)
         angles = np.linspace(-half_angle, half_angle, self.beams[0], dtype=np.float32)
         distances = np.linspace(0, depth, size, dtype=np.float32)
@@ -67,6 +70,9 @@ class VolumeScan:
         ]
         lost_to_blur = np.sqrt(np.prod(np.maximum(2 * np.sqrt(np.pi) * np.array(self.blur), 1)) / 2)
         envelope = np.hypot(*parts) * np.float32(lost_to_blur)
+        if self.heart.speckle < 1:
+            smooth = 1.7 * ndimage.gaussian_filter(strength, self.blur, truncate=2.5)
+            envelope = envelope**self.heart.speckle * smooth ** (1 - self.heart.speckle)
         grey = 255 * (1 + (20 * np.log10(envelope + 1e-6) - self.top_db) / self.range_db)
         volume, cavity = np.zeros((2, *self.inside.shape), np.uint8)
         scan_converted = ndimage.map_coordinates(np.maximum(grey, 0), self.places, order=1)

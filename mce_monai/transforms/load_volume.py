@@ -11,7 +11,7 @@ from monai.transforms import Transform
 
 from mce_monai.errors import InputError
 from mce_monai.io.grids import LPS_TO_RAS, GridFile
-from mce_monai.io.meshes import mask_from_mesh
+from mce_monai.io.meshes import is_in_ras, mask_from_mesh
 from mce_monai.io.volumes import read_volume, volume_from_array
 from mce_monai.tensors import with_meta
 from mce_monai.transforms.base import DictionaryForm
@@ -29,13 +29,15 @@ def _tensor(values: np.ndarray, file: GridFile, name: str) -> MetaTensor:
         spatial_shape=np.array(values.shape[:3]),
         filename_or_obj=name,
         calibrated=not (file.declared_mm_per_unit is None and np.allclose(file.spacing, 1)),
-        frame_times_s=np.arange(count) * (file.interval_s or np.nan),
+        frame_times_s=file.times_s
+        if file.times_s is not None and len(file.times_s) == count
+        else np.full(count, np.nan),
         notes="the file's spacing is in metres; it was converted to millimetres" if file.mm_per_unit == 1000 else "",
     )
 
 
 class LoadVolume(Transform):
-    """Loads NIfTI, MetaImage, NRRD or an array as (1, X, Y, Z) or (1, X, Y, Z, T), with a RAS affine in millimetres.
+    """Loads a file or an array as (1, X, Y, Z) or (1, X, Y, Z, T), with a RAS affine in millimetres.
 
     A spacing of 1 x 1 x 1 with no unit is not `calibrated`. A call's `frame` picks one volume of a sequence, from 0.
 
@@ -78,7 +80,7 @@ class LoadVolumeLabel(Transform):
     """Loads a label map, or a CETUS `.vtk` surface, on the axes of `LoadVolume`.
 
     A surface is filled on the grid of the call's `source`, its image's file. It is expected in that file's unit and in
-    ITK's (LPS) world, and reading it needs the package vtk.
+    ITK's (LPS) world, unless its title says `SPACE=RAS` as ours do. Reading it needs the package vtk.
 
     Args:
         values: the file's values to keep; all others become 0. With one value, a 0/255 mask is taken too.
@@ -93,7 +95,8 @@ class LoadVolumeLabel(Transform):
             if source is None:
                 raise InputError("a surface needs its image to become a mask")
             file = read_volume(Path(source))
-            inside = mask_from_mesh(Path(path), np.linalg.inv(file.affine) @ LPS_TO_RAS, file.values.shape[:3])
+            to_world = file.affine_mm if is_in_ras(Path(path)) else LPS_TO_RAS @ file.affine
+            inside = mask_from_mesh(Path(path), np.linalg.inv(to_world), file.values.shape[:3])
             label = inside[..., None] * np.uint8(self.new_values[0])
         else:
             file = read_volume(Path(path))

@@ -157,17 +157,19 @@ def test_a_study_merges_views_and_stages_and_survives_a_missing_file(flash_clip,
         cli("simulate", "contrast", "-o", tmp_path, "--seed", 3, "--size", 320, 270, "--frame-rate", 18, *options)
     (tmp_path / "study.csv").write_text(
         "Subject;Stage;View;File;Dynamic range dB;Notes\n"
-        f"<b>1;rest;A4C;{flash_clip};50;x\n<b>1;Rest;a2c;simulated0003_A2C_rest.dcm;50;\n"
-        "<b>1;stress;A4C;simulated0003_A4C_stress.dcm;50,0;\n2;;A4C;missing.dcm;;\n"
+        f"<b>1;baseline;4CH;{flash_clip};50;x\n<b>1;Baseline;a2c;simulated0003_A2C_rest.dcm;50;\n"
+        "<b>1;peak;A4C;simulated0003_A4C_stress.dcm;50,0;\n2;;A4C;missing.dcm;;\n"
     )
     out = tmp_path / "out"
     assert cli("study", tmp_path / "study.csv", "-o", out) == 1
     assert [row["status"] == "failed" for row in read_csv(out / "summary.csv")] == [False, False, False, True]
     assert 35 < float(read_csv(out / "study.csv")[0]["biplane_ef_percent"]) < 75
     segments = read_csv(out / "segments.csv")
-    assert sum(row["status"] == "not_in_view" for row in segments if row["stage"] == "rest") == 4
+    assert sum(row["status"] == "not_in_view" for row in segments if row["stage"] == "baseline") == 4
     reserves = [float(row["flow_reserve"]) for row in segments if row["flow_reserve"]]
     assert min(reserves) < 1.5 < 1.7 < max(reserves)
+    assert float(read_csv(out / "study.csv")[1]["lad_flow_reserve_low"]) > 0
+    assert "Carried over" not in (out / "columns.html").read_text(encoding="utf-8")
     page = (out / "report.html").read_text(encoding="utf-8")
     assert page.count('class="bullseye"') == 3 and "<b>1" not in page
 
@@ -175,7 +177,9 @@ def test_a_study_merges_views_and_stages_and_survives_a_missing_file(flash_clip,
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
-        ("view,file,subject,rate\nA4C,a,1,5", "line 2: unknown column 'rate'"),
+        ("view,file,subject,frame_rte\nA4C,a,1,5", "line 2: unknown column 'frame_rte'; did you mean 'frame_rate'"),
+        ("view,file,subject\nA4C,a,S7\nA2C,b,s7", "'S7' and 's7'"),
+        ("view,file,subject,height_cm\nA4C,a,1,1.8", "from 30 to 250"),
         ("view,file,subject\nA4C,a,1\nPLAX,b,1", "line 3: the view"),
         ("view,file,subject,tint\nA4C,a,1,$x", "not a name"),
     ],

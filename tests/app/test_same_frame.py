@@ -12,6 +12,7 @@ from phantoms import CINE, dice, load_nifti, read_csv, region, save_dicom, save_
 from PIL import Image, ImageDraw
 from pydicom import uid
 
+from mce_monai.app.report.pictures import pictures_in
 from mce_monai.imaging.tints import tint_colours
 from mce_monai.io.reader import read_clip
 
@@ -78,8 +79,9 @@ def test_a_flipped_display_gives_the_flipped_mask_and_the_report_names_its_sides
     assert cli("segment", tmp_path / "a.png", "-o", tmp_path, "--view", "A4C", *options) == 0
     assert dice(np.flip(load_nifti(tmp_path / "a" / "a_seg.nii.gz").T, axes) == 2, masks["png"].T == 2) > 0.97
     page = (tmp_path / "a" / "report.html").read_text(encoding="utf-8")
-    labels = json.loads(page.split("const labels = ")[1].split(";")[0])
-    assert min(labels, key=lambda label: label["at"][0])["text"] == left
+    shown = json.loads(page.split('"contours" type="application/json">')[1].split("</script>")[0])
+    hinges = [shown["contours"]["0"]["points"][index][0] for index in (0, 38)]
+    assert shown["sides"][np.argmin(hinges)] == left
 
 
 def test_a_marked_patient_reaches_only_the_dicom_segmentation(tmp_path, cli, capfd):
@@ -97,8 +99,7 @@ def test_a_marked_patient_reaches_only_the_dicom_segmentation(tmp_path, cli, cap
     ]
     tracked = [tmp_path / "out" / "mlruns.db", *(tmp_path / "out").glob("mlartifacts/*/artifacts/*")]
     assert len(tracked) == 2 and not any(b"SECRETFOLDER" in written[path] for path in tracked)
-    page = (tmp_path / "out" / "a" / "report.html").read_text(encoding="utf-8")
-    shown = json.loads(page.split("const frames = ")[1].split(";\n")[0])[0]["picture"]
+    shown = pictures_in(tmp_path / "out" / "a" / "report.html")["frames"]["0"]
     for picture in (Image.open(tmp_path / "out" / "a" / "overlay.png"), Image.open(urlopen(shown))):
         assert np.array(picture.convert("L"))[30:90, :100].max() < 10
 

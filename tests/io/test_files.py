@@ -1,4 +1,5 @@
 import numpy as np
+import openpyxl
 import pytest
 from phantoms import camus_like, read_csv, save_dicom
 
@@ -65,13 +66,27 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
         (b"grey,db\n0,-50\n255,0,5", "line 3"),
         (b"grey,db\n0,-50\n200,0", "0 to 255"),
         (b"a,b\n1,2", "no header"),
-        ("grey,db".encode("utf-16"), "UTF-8"),
+        (b"grey,db\n0,0\n255,0", "spans only 0"),
+        (b"gray,dB\n0,0\n128,0.5\n255,1", "no linear power"),
     ],
 )
 def test_an_unusable_table_names_its_cause(tmp_path, content, cause):
     (tmp_path / "a.csv").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read_grey_table(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("kind", ["utf-8", "utf-8-sig", "utf-16", "cp1252", "xlsx"])
+def test_tables_as_excel_encodes_them(tmp_path, kind):
+    rows, path = [["Studie für 2024"], ["File", "Height (cm)"], ["Müller é€.dcm", 171]], tmp_path / f"a.{kind}"
+    if kind == "xlsx":
+        workbook = openpyxl.Workbook()
+        for row in rows:
+            workbook.active.append(row)
+        workbook.save(path)
+    else:
+        path.write_bytes("\r\n".join("\t".join(map(str, row)) for row in rows).encode(kind))
+    assert read_table(path, ["file"]) == [(3, {"file": "Müller é€.dcm", "height_cm": "171"})]
 
 
 def test_a_grey_table_is_interpolated_in_decibels(tmp_path):

@@ -145,6 +145,6 @@ def test_label_maps_may_use_other_values_or_be_a_white_wall(tmp_path):
     ],
 )
 def test_real_scanner_files(name, shape, spacing):
-    clip = read_clip(DATA / "dicom" / f"{name}.dcm", pane=1)
+    clip = read_clip(DATA / "dicom" / f"{name}.dcm", pane=1 if spacing else None)
     assert (clip.frames.shape, clip.times_s) == (shape, None)
     assert clip.spacing_mm == (spacing and pytest.approx((spacing, spacing), abs=1e-4))

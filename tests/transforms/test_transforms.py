@@ -137,14 +137,13 @@ def test_the_fit_refuses_logits():
         t.FitShape(prior())(torch.randn(3, 20, 20))
 
 
-def test_a_corrected_mask_replaces_only_the_frames_that_it_labels(tmp_path):
+def test_a_corrected_mask_is_taken_as_it_is_and_the_other_frames_follow(tmp_path):
     masks = np.zeros((3, *SHAPE), np.uint8)
     masks[1] = label_from_landmarks(ventricle(), SHAPE)
     clip = t.LoadUltrasound()(save_nifti(tmp_path / "clip.nii", masks.T))
-    fitted = MetaTensor(np.zeros((3, 76, 2)), meta=clip.meta)
+    fitted = MetaTensor(np.stack([ventricle() + 12] * 3), meta=clip.meta)
     result = t.ApplySegmentation(save_nifti(tmp_path / "a.nii", masks.T))(fitted)
-    assert np.abs(result.numpy()[1] - ventricle()).max() < 3
-    assert not result.numpy()[[0, 2]].any()
+    assert np.abs(result.numpy() - ventricle()).max() < 3
     with pytest.raises(InputError, match="does not lie on its image"):
         t.ApplySegmentation(save_nifti(tmp_path / "b.nii", masks[:2].T))(fitted)
 

@@ -14,6 +14,9 @@ ENDOCARDIUM_COLOUR, EPICARDIUM_COLOUR = "#ffb000", "#35c4ff"
 Line = tuple[np.ndarray, str]
 """(N, 2) points and a colour."""
 
+REFUSED_BLUR = 0.008
+"""The blur, in heights of a picture, under which no print on it can be read."""
+
 _ATRIUM_COLOUR = "#c58cff"
 _OVERSAMPLING = 2  # Pillow draws lines without anti-aliasing
 

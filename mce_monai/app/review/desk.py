@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from mce_monai.app.exam.command import confirm
 from mce_monai.app.pipeline import Pipeline
 from mce_monai.app.readings import EDITS_FILE, ConflictError, Reading, State, edits_digest
 from mce_monai.app.report.pages import worst_first
@@ -100,6 +101,14 @@ class Desk:
             self._save(case)
             case.judge(state, revision, stamp, comment)
         self._save_soon(case)
+
+    def confirm(self, name: str, changes: dict[str, str]) -> None:
+        """Confirm an exam's clip with these cells of its row, which gives it segment numbers and any perfusion."""
+        if self.is_blind:
+            raise InputError("a blind reader changes no result")
+        self.flush()
+        with self._saving:
+            confirm(self.store, name, changes)
 
     def locate(self, name: str, path: Path) -> None:
         """Point at a result's input, or at a folder that holds it. No other file is accepted."""

@@ -16,6 +16,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import Field
 
+from mce_monai.app.exam.command import row_of_result
 from mce_monai.app.readings import ConflictError, State, login_name
 from mce_monai.app.report.pages import case_page, static_text, templates
 from mce_monai.app.review.actions import Action
@@ -24,7 +25,7 @@ from mce_monai.app.review.open_case import OpenCase
 from mce_monai.app.review.readers import compare_readers
 from mce_monai.app.review.screen import screen_of
 from mce_monai.app.review.sources import MissingInputError
-from mce_monai.clinical.edits import Checked
+from mce_monai.clinical.edits import Checked, View
 from mce_monai.errors import InputError, one_line
 
 LOOPBACK = "127.0.0.1"
@@ -59,6 +60,14 @@ class LocateRequest(Checked):
     """Where a missing input lies now."""
 
     path: str = Field(min_length=1, pattern=r"^[^\x00]*$")
+
+
+class ConfirmRequest(Checked):
+    """The view and the stage of an exam's clip and, for perfusion, perhaps its dynamic range."""
+
+    view: View
+    stage: str = Field(min_length=1, max_length=40)
+    dynamic_range_db: float | None = Field(None, ge=10, le=120)
 
 
 def refusal(request: Request, token: str, port: int) -> str | None:
@@ -144,7 +153,8 @@ def _add_cases(app: FastAPI, desk: Desk) -> None:
             raise HTTPException(404) from None
 
     def screen(case: OpenCase, **more: Any) -> Response:
-        return JSONResponse(screen_of(case) | more)
+        row = None if desk.is_blind else row_of_result(desk.store, case.name)
+        return JSONResponse(screen_of(case) | {"exam_row": row} | more)
 
     @app.get("/cases/{name}")
     def show(name: str) -> Response:
@@ -178,6 +188,11 @@ def _add_cases(app: FastAPI, desk: Desk) -> None:
     @app.post("/cases/{name}/verdict")
     def judge(name: str, request: VerdictRequest) -> Response:
         desk.judge(case_named(name).name, request.state, request.revision, request.stamp, request.comment)
+        return screen(case_named(name))
+
+    @app.post("/cases/{name}/confirmation")
+    def confirm(name: str, request: ConfirmRequest) -> Response:
+        desk.confirm(case_named(name).name, {key: str(value) for key, value in request if value is not None})
         return screen(case_named(name))
 
     @app.post("/cases/{name}/input")

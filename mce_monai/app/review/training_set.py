@@ -14,7 +14,7 @@ from mce_monai.app.store import Store, stored_record
 from mce_monai.clinical.edits import Edits
 from mce_monai.clinical.findings import Row, rows_of
 from mce_monai.errors import InputError, one_line
-from mce_monai.io.dicom import patient_key
+from mce_monai.io.dicom_header import origin_of
 from mce_monai.io.files import write_csv
 from mce_monai.io.masks import write_mask
 from mce_monai.shape.landmarks import label_from_landmarks
@@ -34,7 +34,7 @@ def export_signed(folder: Path, output_dir: Path) -> int:
         raise InputError(f"{output_dir} is not empty")
     store = Store(folder)
     rows: list[Row] = []
-    patients: dict[str, int] = {}
+    patients: dict[str | bytes, int] = {}
     output_dir.parent.mkdir(parents=True, exist_ok=True)
     staging = Path(mkdtemp(prefix=".partial-", dir=output_dir.parent)) / "set"
     try:
@@ -50,7 +50,9 @@ def export_signed(folder: Path, output_dir: Path) -> int:
                 logger.warning("%s is left out: %s", name, one_line(error))
                 continue
             # Where nothing says whose a clip is, one folder counts as one patient, so that no split parts a patient.
-            whose = entry.get("labels", {}).get("subject") or patient_key(source) or result.source.rpartition("/")[0]
+            whose = (
+                entry.get("labels", {}).get("subject") or origin_of(source).patient or result.source.rpartition("/")[0]
+            )
             patient = f"patient{patients.setdefault(whose or name, len(patients) + 1):04d}"
             rows += _write_frames(staging / patient, f"{patient}_{len(rows):04d}", source, result, reading.edits)
         if not rows:

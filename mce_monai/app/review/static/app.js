@@ -100,6 +100,11 @@ function present(screen) {
   byId("apex-down").checked = screen.display.apex_down;
   byId("sign").hidden = byId("reject").hidden = !isOpen;
   byId("reopen").hidden = isOpen;
+  const row = screen.exam_row, isFlash = row?.flash === "yes";
+  byId("confirm").hidden = !(row && isOpen && (row.confirmed === "no" || (isFlash && !screen.is_perfusion)));
+  byId("confirm-range").hidden = !isFlash;
+  byId("confirm-view").value = screen.display.view ?? row?.view ?? "";
+  byId("confirm-stage").value = row?.stage ?? (isFlash ? "" : "rest");
   main.viewer.draw();
 }
 
@@ -109,7 +114,7 @@ async function openCase(name) {
   worklist.select(name);
   editor.stopPicking();
   editor.isEnabled = false;
-  byId("locate").hidden = byId("tools").disabled = true;
+  byId("locate").hidden = byId("confirm").hidden = byId("tools").disabled = true;
   byId("print").href = address(casePath(name, "/report"));
   const choices = worklist.companions(name).map(row => new Option([row.name, row.stage, row.view].filter(Boolean).join(" · "), row.name));
   byId("compare").replaceChildren(new Option("Compare…", ""), ...choices);
@@ -214,6 +219,17 @@ byId("locate").onsubmit = event => {
   event.preventDefault();
   request(casePath(main.name, "/input"), {path: byId("path").value}).then(() => openCase(main.name), complain);
 };
+byId("confirm").onsubmit = async event => {
+  event.preventDefault();
+  const name = main.name, range = byId("confirm-range").querySelector("input").valueAsNumber;
+  const cells = {view: byId("confirm-view").value, stage: byId("confirm-stage").value.trim(), dynamic_range_db: range || null};
+  say("Analysing it as confirmed…");
+  await queue;
+  request(casePath(name, "/confirmation"), cells).then(() => {
+    worklist.update({name, view: cells.view, stage: cells.stage});
+    if (main.name === name) openCase(name);
+  }, complain);
+};
 main.root.addEventListener("change", ({target: {dataset}}) => {
   if (dataset.beat) send({kind: "drop beat", frame: Number(dataset.beat)});
   if (dataset.segment) send({kind: "drop segment", segment: Number(dataset.segment)});
@@ -232,6 +248,7 @@ listenToKeys(() => {
     a: press("sign"), r: press("reject"), o: press("reopen"), p: press("print"), "Ctrl+p": press("print"), "?": press("keys"),
     h: () => editor.chooseHandle(1), H: () => editor.chooseHandle(-1), Escape: () => editor.stopPicking(),
   };
+  if (!byId("confirm").hidden && document.activeElement === document.body) keys.Enter = () => byId("confirm").requestSubmit();
   const moves = {Left: [-1, 0], Right: [1, 0], Up: [0, -1], Down: [0, 1]};
   for (const [name, move] of Object.entries(moves)) keys[`Shift+Arrow${name}`] = () => editor.nudge(move);
   main.root.querySelectorAll("[data-segment]").forEach((box, place) => { keys[place + 1] = () => box.click(); });

@@ -1,0 +1,97 @@
+"""Grouping an export's files into subjects and visits. Identifiers group them, and are written nowhere."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from mce_monai.app.exam.sorting import Sorted
+from mce_monai.io.dicom_header import Origin
+
+_SAYS_NOTHING = re.compile(r"dicoms?|images?|data|exports?|us|echo", re.IGNORECASE)
+
+
+@dataclass
+class ExamFile:
+    """One file of an export."""
+
+    path: Path
+    """Its whole path."""
+    top: Path
+    """The folder that was given to find it."""
+    origin: Origin
+    found: Sorted
+
+    @property
+    def is_apical(self) -> bool:
+        """Whether it seems to show the ventricle from the apex."""
+        return self.found.view in ("A2C", "A4C", "unsure") or bool(self.origin.view)
+
+
+def subjects_and_visits(files: Sequence[ExamFile], earlier: Mapping[Path, tuple[str, str]]) -> list[tuple[str, str]]:
+    """Give each file's subject and visit.
+
+    A visit is a DICOM study, or else a folder. Visits that name one patient are one subject's, and are numbered in the
+    order of their dates. A subject is named after its folder, or numbered if other subjects' hearts lie there too.
+
+    Args:
+        files: all files of the export.
+        earlier: the subject and visit that files had in the last run, which they keep.
+    """
+    visits: dict[Hashable, list[ExamFile]] = defaultdict(list)
+    for file, key in zip(files, keys := _visit_keys(files), strict=True):
+        visits[key].append(file)
+    subjects: dict[Hashable, list[Hashable]] = defaultdict(list)
+    for key, own in visits.items():
+        subjects[max(file.origin.patient for file in own) or key].append(key)
+    members = [[file for key in own for file in visits[key]] for own in subjects.values()]
+    labels = {}
+    for own_keys, name in zip(subjects.values(), _subject_names(members, earlier), strict=True):
+        known = {key: _commonest([earlier[f.path][1] for f in visits[key] if f.path in earlier]) for key in own_keys}
+        numbers = (str(number) for number in count(1) if str(number) not in known.values())
+        for key in sorted(own_keys, key=lambda key: max(file.origin.time for file in visits[key])):
+            labels[key] = name, known[key] or next(numbers)
+    return [labels[key] for key in keys]
+
+
+def _visit_keys(files: Sequence[ExamFile]) -> list[Hashable]:
+    """Files that name nobody join their folder's one study of a heart, if it has just one."""
+    keys: list[Hashable] = [(file.origin.patient, file.origin.study or file.path.parent) for file in files]
+    is_loose = [not (file.origin.patient or file.origin.study) for file in files]
+    studies = defaultdict(set)
+    for file, key, loose in zip(files, keys, is_loose, strict=True):
+        if file.is_apical and not loose:
+            studies[file.path.parent].add(key)
+    return [
+        next(iter(own)) if loose and len(own := studies[file.path.parent]) == 1 else key
+        for file, key, loose in zip(files, keys, is_loose, strict=True)
+    ]
+
+
+def _subject_names(members: Sequence[Sequence[ExamFile]], earlier: Mapping[Path, tuple[str, str]]) -> list[str]:
+    folders = [_folder_name(own) for own in members]
+    has_heart = [any(file.is_apical for file in own) for own in members]
+    hearts = Counter(name.casefold() for name, is_heart in zip(folders, has_heart, strict=True) if is_heart)
+    names = [_commonest([earlier[file.path][0] for file in own if file.path in earlier]) for own in members]
+    taken = {name.casefold() for name in names}
+    for index in sorted((n for n, name in enumerate(names) if not name), key=lambda index: not has_heart[index]):
+        folder = folders[index]
+        plain = [folder] if hearts[folder.casefold()] <= has_heart[index] else []
+        numbered = (f"{folder}-{number}" for number in count(1))
+        names[index] = next(name for own in (plain, numbered) for name in own if name.casefold() not in taken)
+        taken.add(names[index].casefold())
+    return names
+
+
+def _folder_name(files: Sequence[ExamFile]) -> str:
+    """The path, below the input folder, of the folder that holds all these files; or else the input folder's name."""
+    folder, top = Path(os.path.commonpath([file.path.parent for file in files])), files[0].top
+    below = folder.relative_to(top).parts if top in folder.parents else ()
+    return "/".join(part for part in below if not _SAYS_NOTHING.fullmatch(part)) or top.name or "subject"
+
+
+def _commonest(names: Sequence[str]) -> str:
+    return Counter(names).most_common(1)[0][0] if names else ""

@@ -1,0 +1,100 @@
+"""`clips.csv`: every file of an export with what it is used for, and whatever a person has changed about that."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from mce_monai.app.exam.subjects import ExamFile
+from mce_monai.app.options import is_yes
+from mce_monai.app.store import Store
+from mce_monai.app.study_rows import REQUIRED
+from mce_monai.errors import InputError
+from mce_monai.io.files import read_json, write_csv, write_json
+from mce_monai.io.names import real_path
+from mce_monai.io.tables import read_table
+
+CLIPS = "clips.csv"
+Cells = dict[str, str]
+_PROPOSED = ".sorted/proposed.json"
+_COLUMNS = ("subject", "visit", "stage", "view", "file", "use", "confirmed", "reason")
+
+
+def is_confirmed(cells: Mapping[str, str]) -> bool:
+    """Say whether a person has confirmed a row."""
+    return is_yes("confirmed", cells.get("confirmed") or "no")
+
+
+def file_cells(file: ExamFile, output_dir: Path) -> Cells:
+    """Give what a row says of a file itself."""
+    found, origin = file.found, file.origin
+    is_looked_at = found.view in ("A2C", "A4C", "unsure")
+    facts = {"calibrated": found.is_calibrated} if found.frames else {}
+    facts |= {"contrast": found.is_contrast, "flash": found.has_flash} if is_looked_at else {}
+    # The scanner's own word for the view stands, unless the picture clearly says otherwise.
+    is_stated = origin.view and found.frames and found.view != ("A2C" if origin.view == "A4C" else "A4C")
+    is_stated = is_stated and (is_looked_at or origin.view == "A3C")
+    view = origin.view if is_stated else "" if found.fault or origin.view else found.view
+    cells = {
+        "stage": origin.stage,
+        "view": view,
+        "file": path_cell(file.path, output_dir),
+        "use": "no",
+        "confirmed": "no",
+    }
+    cells["reason"] = (
+        "" if view else found.fault or f"its header calls it an {origin.view}, but it looks like an {found.view}"
+    )
+    cells |= {"detected_view": found.view, "frames": str(found.frames or ""), "seconds": str(found.seconds or "")}
+    return cells | {name: "yes" if value else "no" for name, value in facts.items()}
+
+
+def path_cell(path: Path, output_dir: Path) -> str:
+    """Give a file's path from the output folder, so that the two can be moved together."""
+    with suppress(ValueError):  # on Windows, there is none to another drive
+        return Path(os.path.relpath(real_path(path.parent) / path.name, real_path(output_dir))).as_posix()
+    return str(path)
+
+
+def read_clips(output_dir: Path) -> dict[str, Cells]:
+    """Give the rows of the folder's table by their `file`, or none if it has no table."""
+    if not (table := output_dir / CLIPS).is_file():
+        return {}
+    rows = {}
+    for line, cells in read_table(table, REQUIRED):
+        try:
+            is_confirmed(cells), is_yes("use", cells.get("use", "no"))
+            if "file" not in cells or cells["file"] in rows:
+                raise InputError("each row needs a file of its own")
+        except InputError as error:
+            raise InputError(f"{table}, line {line}: {error}") from None
+        rows[cells["file"]] = cells
+    return rows
+
+
+def changes_by_hand(output_dir: Path) -> dict[str, Cells]:
+    """Give, for each file, the cells that a person has changed since they were proposed; of a confirmed row, all."""
+    proposed = read_json(path) if (path := output_dir / _PROPOSED).is_file() else {}
+    changes = {}
+    for file, cells in read_clips(output_dir).items():
+        ours = {} if is_confirmed(cells) else proposed.get(file, {})
+        # A spreadsheet respells numbers, so the columns that only describe the file do not count.
+        names = [
+            name
+            for name in dict.fromkeys([*_COLUMNS, *cells])
+            if name not in ("reason", "detected_view", "frames", "seconds")
+        ]
+        changes[file] = {
+            name: cells.get(name, "")
+            for name in names
+            if name in _COLUMNS[:4] * (not ours) or cells.get(name, "") != ours.get(name, "")
+        }
+    return changes
+
+
+def write_clips(store: Store, rows: Sequence[Cells], proposed: Sequence[Cells] | None = None) -> None:
+    """Write the table and, to tell later what a person has changed, the rows as they were `proposed` without them."""
+    with store.lock():
+        if proposed is not None:
+            write_json(store.folder / _PROPOSED, {cells["file"]: cells for cells in proposed})
+        write_csv(store.folder / CLIPS, [dict.fromkeys(_COLUMNS, "") | cells for cells in rows])

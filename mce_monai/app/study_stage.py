@@ -1,0 +1,146 @@
+"""One subject's clips at one visit and stage: which of them count, and what they say together."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from mce_monai.app.result import Result
+from mce_monai.app.study_rows import UNSTATED
+from mce_monai.clinical.biplane import biplane
+from mce_monai.clinical.findings import Findings, Row, rows_of
+from mce_monai.clinical.study import artery_summary, merge_views
+from mce_monai.clinical.whole_heart import global_strain, heart_rate
+
+_REST = re.compile(r"rest(ing)?|base(line)?|basal|pre([ -]?\w+)?")
+_OTHER_RATE = 1.3
+
+
+class Clip(NamedTuple):
+    """A row of a study with its result."""
+
+    row: Row
+    result: Result
+
+    @property
+    def view(self) -> str:
+        """The view that a reader has set, or else the row's."""
+        return self.result.details.get("display", {}).get("view") or self.row["view"]
+
+    @property
+    def counts(self) -> bool:
+        """Whether its numbers may be used."""
+        return self.result.status != "failed" and self.result.reading["state"] != "rejected"
+
+    @property
+    def has_flash(self) -> bool:
+        """Whether it shows a flash, or was analysed for one."""
+        return "perfusion" in self.result.tables or "interpolated" in self.result.tables.get("frames", {})
+
+
+class Stage(NamedTuple):
+    """What a stage's clips say together."""
+
+    name: str
+    clips: Sequence[Clip]
+    function: dict[str, Clip]
+    """The clip that each view's function comes from."""
+    perfusion: dict[str, Clip]
+    findings: Findings
+    pair_reasons: list[str]
+    """Why the biplane measures need review, beside their clips' own reasons."""
+    segments: list[Row]
+    arteries: list[Row]
+
+
+def stages_of(clips: Sequence[Clip]) -> list[Stage]:
+    """Merge the clips of one subject and visit. Reserves are over the first stage whose name means rest."""
+    names = list(dict.fromkeys(clip.row["stage"] for clip in clips))
+    groups = {name: [clip for clip in clips if clip.row["stage"] == name] for name in names}
+    rest = "rest" if "rest" in names else next(filter(_REST.fullmatch, names), None)
+    at_rest = _perfusion_rows(_chosen(groups.get(rest, []), _perfusion_rank))
+    stages = [_stage(name, own, [] if name in (rest, UNSTATED) else at_rest) for name, own in groups.items()]
+    for stage in stages:
+        if len({clip.row["patient"] for clip in clips} - {0}) > 1:
+            stage.pair_reasons.append("the files of this visit name different patients")
+        if rest is None and stage.segments and sum(bool(other.segments) for other in stages) > 1:
+            stage.findings.reasons.append("no reserve: no stage is called rest or baseline")
+    return stages
+
+
+def _function_rank(clip: Clip) -> tuple[float, ...] | None:
+    measures, is_signed = clip.result.measures, clip.result.reading["state"] == "signed"
+    return "ef_percent" in measures, is_signed, clip.result.status == "ok", not clip.has_flash, measures["quality"]
+
+
+def _perfusion_rank(clip: Clip) -> tuple[float, ...] | None:
+    if (count := clip.result.measures.get("segments_analysed")) is None:
+        return None
+    return (
+        count > 0,
+        clip.result.reading["state"] == "signed",
+        clip.result.status == "ok",
+        count,
+        clip.result.measures["quality"],
+    )
+
+
+def _chosen(clips: Sequence[Clip], rank: Callable[[Clip], tuple[float, ...] | None]) -> dict[str, Clip]:
+    """The best clip of each view. The order of the rows decides only between equals."""
+    ranked = sorted(
+        (clip for clip in clips if clip.counts and rank(clip)), key=lambda clip: rank(clip) or (), reverse=True
+    )
+    return {view: next(clip for clip in ranked if clip.view == view) for view in sorted({c.view for c in ranked})}
+
+
+def _perfusion_rows(chosen: dict[str, Clip]) -> list[Row]:
+    return [
+        row | {"view": view, "reasons": clip.result.reasons}
+        for view, clip in chosen.items()
+        for row in rows_of(clip.result.tables["perfusion"])
+    ]
+
+
+def _stage(name: str, clips: Sequence[Clip], at_rest: list[Row]) -> Stage:
+    function, perfusion, findings = _chosen(clips, _function_rank), _chosen(clips, _perfusion_rank), Findings()
+    results = {view: clip.result for view, clip in function.items()}
+    pair = (
+        _pair(function, clips)
+        if all("discs" in results[v].details if v in results else False for v in ("A2C", "A4C"))
+        else None
+    )
+    if pair is None and any("ef_percent" in result.measures for result in results.values()):
+        findings.notes.append("no biplane EF: that needs an A2C and an A4C with a beat each")
+    findings.measures = (pair.measures if pair else {}) | heart_rate([result.details for result in results.values()])
+    findings.measures |= global_strain([result.measures for result in results.values()])
+    used = {clip.result.name for clip in (*function.values(), *perfusion.values())}
+    for clip in clips:
+        own = clip.result
+        if clip.result.name in used or clip.view not in function:
+            reasons = ["rejected by its reader"] if own.reading["state"] == "rejected" else own.reasons
+            findings.reasons += [f"{own.name}: {'; '.join(reasons)}"] * bool(reasons)
+        else:
+            findings.notes.append(f"{own.name} is left out for a better {clip.view}")
+        if clip.has_flash and clip.counts and "perfusion" not in own.tables:
+            cause = "has no grey curve" if clip.row["is_confirmed"] else "waits for its view and stage to be confirmed"
+            findings.notes.append(f"no perfusion from {own.name}, which {cause}")
+    segments = merge_views(rows, at_rest) if (rows := _perfusion_rows(perfusion)) else []
+    arteries = artery_summary(segments) if segments else []
+    return Stage(name, clips, function, perfusion, findings, pair.reasons if pair else [], segments, arteries)
+
+
+def _pair(function: dict[str, Clip], clips: Sequence[Clip]) -> Findings:
+    both = function["A2C"], function["A4C"]
+    findings = biplane(*(clip.result.details for clip in both))
+    rates = [rate for clip in both if (rate := clip.result.measures.get("heart_rate_bpm"))]
+    if len(rates) == 2 and max(rates) > _OTHER_RATE * min(rates):
+        findings.reasons.append(f"the two views' heart rates differ ({min(rates):.0f} and {max(rates):.0f} a minute)")
+    if not all(clip.row["is_confirmed"] for clip in both):
+        if sum(clip.row["patient"] == 0 for clip in both) == 1:
+            findings.reasons.append("only one of the two files names its patient; confirm that both are this subject's")
+        if both[0].result.measures.get("modality") != both[1].result.measures.get("modality"):
+            findings.reasons.append("one view has contrast and the other has not; confirm that both are of one stage")
+        elif both[0].row["stage"] == UNSTATED and any(
+            sum(o.has_flash and o.view == c.view for o in clips) > 1 for c in both if c.has_flash
+        ):
+            findings.reasons.append("the flash clips may be of different stages; confirm them")
+    return findings

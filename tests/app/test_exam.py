@@ -1,0 +1,194 @@
+"""From an exported folder to a study."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pydicom
+import pytest
+from phantoms import CINE, contents, read_csv, region, save_dicom
+
+from mce_monai import Result
+from mce_monai.app.exam import sorting
+from mce_monai.app.exam.sorting import Sorted
+from mce_monai.app.exam.subjects import ExamFile, subjects_and_visits
+from mce_monai.app.review.desk import Desk
+from mce_monai.app.review.open_case import stamp_of
+from mce_monai.datasets.simulated_clips import write_simulated_clips
+from mce_monai.io.dicom_header import Origin, origin_of
+from mce_monai.io.files import write_csv
+
+FRAMES = pydicom.dcmread(CINE).pixel_array[..., 0]
+MARKS = {"PatientName": "ZQXMARK", "PatientID": "QX77193", "PatientBirthDate": "1961-04-23", "StudyDate": "2019.07.31"}
+pytestmark = pytest.mark.filterwarnings("ignore:Invalid value")
+
+
+@pytest.fixture(scope="module")
+def export(tmp_path_factory):
+    """One patient's folder: simulated A2C and A4C clips, a flash clip, and files of no use."""
+    folder, scratch = tmp_path_factory.mktemp("export") / "p1", tmp_path_factory.mktemp("simulated")
+    folder.mkdir()
+    tags = MARKS | {"StudyInstanceUID": "1.2.3.98765432", "FrameTime": 1000 / 18}
+    for number, view in enumerate(("A2C", "A4C")):
+        (path,) = write_simulated_clips(
+            scratch, seed=3, view=view, size=(320, 270), frame_rate=18, refill_s=8, effects=[]
+        )
+        clip = pydicom.dcmread(path)
+        frames, regions = clip.pixel_array, clip.SequenceOfUltrasoundRegions
+        save_dicom(folder / f"IM{number}", frames[-45:], regions=regions, **tags)
+    save_dicom(folder / "IM2", frames, regions=regions, **tags)
+    save_dicom(folder / "IM3", frames[-7:], regions=regions, **tags)
+    save_dicom(folder / "IM4", frames[-1], regions=regions, **tags)
+    save_dicom(folder / "IM5", np.ascontiguousarray(FRAMES.swapaxes(1, 2)), **tags)
+    save_dicom(folder / "IM6", FRAMES, regions=[region(0, 0, 99, 99, data_type=2)], **tags)
+    shutil.copy(folder / "IM0", folder / "IM7")
+    (folder / "IM8").write_bytes((folder / "IM1").read_bytes()[:9000])
+    (folder / "report.pdf").write_text("x")
+    return folder.parent
+
+
+@pytest.fixture(scope="module")
+def first_run(export, tmp_path_factory, cli):
+    top = tmp_path_factory.mktemp("exam")
+    assert cli("exam", shutil.copytree(export, top / "in"), "-o", top / "out", "--dynamic-range-db", 50) == 0
+    return top
+
+
+@pytest.fixture
+def out(first_run, tmp_path):
+    return shutil.copytree(first_run, tmp_path / "copy") / "out"
+
+
+def rows_in(folder):
+    return {row["file"].rpartition("/")[2]: row for row in read_csv(folder / "clips.csv")}
+
+
+def test_every_file_is_accounted_for_and_the_pair_is_that_of_a_table_written_by_hand(out, cli):
+    rows = rows_in(out)
+    assert {name: row["view"] for name, row in rows.items() if row["use"] == "yes"} == {
+        "IM0": "A2C",
+        "IM1": "A4C",
+        "IM2": "A4C",
+    }
+    causes = {"IM2": "confirm", "IM3": "too short", "IM4": "a still", "IM5": "no apical view", "IM6": "Doppler"}
+    causes |= {"IM7": "the same clip as IM0", "IM8": "cannot be decoded", "report.pdf": "not an echo file"}
+    assert len(rows) == 10 and all(cause in rows[name]["reason"] for name, cause in causes.items())
+    assert (
+        len(list(out.glob("thumbnails/*.jpg"))) == (out / "clips.html").read_text(encoding="utf-8").count("<img") == 7
+    )
+    (out.parent / "table.csv").write_text("subject,view,file\np1,A2C,in/p1/IM0\np1,A4C,in/p1/IM1\n")
+    assert cli("study", out.parent / "table.csv", "-o", out.parent / "by_hand", "--no-report") == 0
+    (found,), (expected,) = (read_csv(folder / "study.csv") for folder in (out, out.parent / "by_hand"))
+    assert (found["subject"], found["stage"], found["biplane_ef_percent"]) == (
+        "p1",
+        "unstated",
+        expected["biplane_ef_percent"],
+    )
+    assert "waits for its view and stage" in found["notes"] and "segment" not in read_csv(out / "strain.csv")[0]
+
+
+def test_no_marked_value_reaches_a_file_or_a_message(export, out, cli, capfd, recwarn):
+    assert cli("exam", export, "-o", out.parent / "again", "--sort-only") == 0
+    written = [*contents(out).values(), *contents(out.parent / "again").values(), "".join(capfd.readouterr()).encode()]
+    written.append(str([warning.message for warning in recwarn]).encode())
+    marks = [*MARKS.values(), "98765432", "19610423", "20190731", "qx77193"]
+    assert [mark for mark in marks if any(mark.encode() in content for content in written)] == []
+
+
+def test_a_rerun_keeps_what_a_person_changed_and_looks_at_no_file_again(out, cli, monkeypatch):
+    assert cli("exam", out.parent / "in", "-o", out, "--sort-only") == 0
+    rows = rows_in(out)
+    rows["IM2"] |= {"stage": "rest", "confirmed": "yes", "height_cm": "1.8E+02", "weight_kg": "80", "age": "41"}
+    for name in ("IM0", "IM1"):
+        rows[name]["stage"] = "rest"
+    rows["IM3"]["use"] = "no"
+    write_csv(out / "clips.csv", rows.values())
+    monkeypatch.setattr(sorting, "read_clip", None)
+    for _ in range(2):
+        assert cli("exam", out.parent / "in", "-o", out, "--dynamic-range-db", 50) == 0
+        assert [rows_in(out)[name][key] for name, key in (("IM2", "age"), ("IM0", "stage"))] == ["41", "rest"]
+    wide = next(row for row in read_csv(out / "study.csv") if row["stage"] == "rest")
+    for name in ("biplane_edv_ml", "biplane_esv_high_ml", "biplane_mass_g"):
+        assert float(wide[f"{name}_per_m2"]) == pytest.approx(float(wide[name]) / 2, 1e-4)
+    for name, unit in (("heart_rate", "bpm"), ("global_strain", "percent"), ("lad_beta", "per_s")):
+        low, value, high = (float(wide[f"{name}_{end}{unit}"]) for end in ("low_", "", "high_"))
+        assert low < value < high
+    assert (wide["age"], wide["a4c_clip"], wide["lad_status"]) == ("41", "IM1", "ok")
+    assert (out / "columns.html").read_text(encoding="utf-8").count("Carried over") == 3
+
+
+def test_a_click_confirms_a_flash_clip_and_signing_reaches_the_table(out):
+    desk = Desk(out, "first")
+    desk.confirm("IM2", {"view": "A4C", "stage": "stress"})
+    assert rows_in(out)["IM2"]["confirmed"] == "yes" and Result.load(out / "IM2").measures["segments_analysed"] >= 4
+    for name in ("IM0", "IM1"):
+        case = desk.case(name)
+        desk.judge(name, "signed", 0, stamp_of(case.stored()[1]), "")
+    desk.flush()
+    assert {row["stage"]: row["reading"] for row in read_csv(out / "study.csv")} == {
+        "unstated": "signed",
+        "stress": "open",
+    }
+
+
+def test_two_ranks_write_the_tables_that_one_writes(out):
+    command = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--nproc-per-node",
+        "2",
+        "-m",
+        "mce_monai",
+    ]
+    subprocess.run([*command, "exam", out.parent / "in", "-o", out.parent / "two"], check=True, timeout=300)
+    assert all(read_csv(out / name) == read_csv(out.parent / "two" / name) for name in ("clips.csv", "study.csv"))
+
+
+def test_two_patients_never_make_a_pair_unnoticed_and_the_better_of_two_rows_counts(export, tmp_path, cli):
+    other = pydicom.dcmread(export / "p1" / "IM1")
+    other.PatientID = "another"
+    other.save_as(tmp_path / "other")
+    rows = [("A2C", export / "p1" / "IM0"), ("A4C", tmp_path / "other"), ("A4C", export / "p1" / "IM3")]
+    write_csv(tmp_path / "a.csv", [{"subject": "s", "view": view, "file": file} for view, file in rows])
+    assert cli("study", tmp_path / "a.csv", "-o", tmp_path / "out", "--no-report") == 0
+    (row,) = read_csv(tmp_path / "out" / "study.csv")
+    assert (row["biplane_status"], row["a4c_clip"]) == ("review", "other") and "IM3 is left out" in row["notes"]
+    assert cli("segment", rows[0][1], rows[1][1], "--biplane", "-o", tmp_path / "pair", "--no-report") == 0
+    assert "different patients" in row["reasons"] and "different patients" in str(
+        Result.load(tmp_path / "pair" / "other").reasons
+    )
+
+
+def test_a_simulated_a3c_is_not_used_as_an_a2c(tmp_path, cli):
+    write_simulated_clips(tmp_path / "in", seed=3, view="A3C", size=(320, 270), frame_rate=10, refill_s=2, effects=[])
+    assert cli("exam", tmp_path / "in", "-o", tmp_path / "out", "--sort-only") == 1
+    assert [row["detected_view"] for row in rows_in(tmp_path / "out").values() if row["frames"]] == ["unsure"]
+
+
+@pytest.mark.parametrize(
+    ("tags", "stage", "view"),
+    [
+        ({"StageName": "PRE-EXERCISE", "ViewName": "AP4"}, "rest", "A4C"),
+        ({"StageName": "PEAK DOSE", "ViewName": "2CH"}, "peak", "A2C"),
+        ({"StageName": "ZQXMARK", "StageNumber": 3, "ViewName": "PLAX"}, "stage 3", ""),
+    ],
+)
+def test_the_staged_protocol_is_put_into_our_own_words(tmp_path, tags, stage, view):
+    assert origin_of(save_dicom(tmp_path / "a", FRAMES[0], **tags))[3:] == (stage, view)
+
+
+def test_files_are_grouped_by_study_else_by_folder_and_keep_their_subjects(tmp_path):
+    def file(path, patient=b"", study=b"", time=b""):
+        return ExamFile(tmp_path / "export" / path, tmp_path / "export", Origin(patient, study, time), Sorted("A4C"))
+
+    files = [file("a/DICOM/1", b"x", b"s2", b"2021"), file("a/DICOM/2", b"x", b"s1", b"2020"), file("b/1.mp4")]
+    files += [file("1", b"y", b"s3"), file("2", b"z", b"s4"), file("c/1", b"w", b"s5"), file("c/2.mp4")]
+    expected = [("a", "2"), ("a", "1"), ("b", "1"), ("export-1", "1"), ("export-2", "1"), ("c", "1"), ("c", "1")]
+    assert subjects_and_visits(files, {}) == expected
+    new = replace(files[3], path=files[3].path.with_name("0"), origin=Origin(b"v", b"s6"))
+    earlier = {own.path: whose for own, whose in zip(files, expected, strict=True)}
+    assert subjects_and_visits([new, *files], earlier) == [("export-3", "1"), *expected]
