@@ -1,4 +1,4 @@
-"""Large jobs from the command line: a cohort with broken files, killed and shared out, and a very long clip."""
+"""Large jobs from the command line: a cohort with broken files, killed and shared out, and an absurd header."""
 
 import argparse
 import hashlib
@@ -77,17 +77,11 @@ def cohort(folder: Path, count: int) -> None:
         print(f"{name}: the same files, byte for byte: {digests(folder / name) == digests(folder / 'whole')}")
 
 
-def long_clip(folder: Path, count: int) -> None:
-    frames, times = real_cine((800, 600)), []
-    for repeats in (15, 150):
-        elapsed, gigabytes = command("segment", save_cine(folder / "clip.dcm", frames, repeats), "-o", folder / "out")
-        times.append(elapsed)
-        print(f"{30 * repeats} frames: {elapsed:.0f} s ({elapsed / times[0]:.1f}x), {gigabytes:.2f} GB", flush=True)
-
+def absurd_header(folder: Path, count: int) -> None:
     def cap() -> None:
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_CAP, _MEMORY_CAP))
 
-    absurd = pydicom.dcmread(save_cine(folder / "absurd.dcm", frames[:2]))
+    absurd = pydicom.dcmread(save_cine(folder / "absurd.dcm", real_cine()[:2]))
     absurd.Rows, absurd.Columns, absurd.NumberOfFrames = 65535, 65535, 2_000_000_000
     absurd.save_as(folder / "absurd.dcm")
     for name in ("absurd.dcm", "missing.dcm"):
@@ -96,7 +90,7 @@ def long_clip(folder: Path, count: int) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cohort, long_clip)}
+    parts = {part.__name__: part for part in (cohort, absurd_header)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     parser.add_argument("--count", type=int, default=1000, help="files in the cohort")

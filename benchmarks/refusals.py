@@ -41,7 +41,8 @@ def write_inputs(camus: Path, others: Path, folder: Path) -> None:
 
 def measure(kind: str, inputs: Path, output: Path) -> None:
     config = bundle_config("myocardium_2d", "inference.json")
-    run_config(config, input=inputs, output_dir=output, pane=1, report=False, finalize=[])
+    pane = 1 if kind == "not a heart" else None
+    run_config(config, input=inputs, output_dir=output, pane=pane, report=False, finalize=[])
     counts = Counter(row["status"] for row in read_csv(output / "summary.csv"))
     outlines = (np.array(json.loads(path.read_text())["landmarks_px"][0]) for path in output.glob("*/contours.json"))
     cells = [kind, *(counts[status] for status in ("ok", "review", "failed")), sum(map(crosses_itself, outlines))]

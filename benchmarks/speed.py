@@ -3,6 +3,10 @@
 import argparse
 import subprocess
 import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,7 +19,17 @@ import torch
 from skimage.graph import MCP_Geometric
 from skimage.restoration import denoise_nl_means
 from sklearn.ensemble import RandomForestClassifier
-from timing import after_loading, command, dynunet_seconds, forward_seconds, real_cine, save_cine, seconds
+from timing import (
+    COMMAND,
+    after_loading,
+    command,
+    dynunet_seconds,
+    forward_seconds,
+    gigabytes_in,
+    real_cine,
+    save_cine,
+    seconds,
+)
 
 from mce_monai.compiled import thread_count
 from mce_monai.datasets.simulated_clips import write_simulated_clips
@@ -23,64 +37,79 @@ from mce_monai.datasets.simulated_volumes import write_simulated_volumes
 from mce_monai.forest.grower import Growth
 from mce_monai.forest.training import TrainingSet
 from mce_monai.io.clip import Clip
+from mce_monai.networks.layers import has_fast_bfloat16
 from mce_monai.networks.unets import light_unet
 from mce_monai.tensors import as_array, tensor_from_clip, with_meta
-from mce_monai.transforms import CropToBox, DetectBox, EqualizeHistogram, FitShape, LandmarksToLabel, LoadVolume
+from mce_monai.transforms import CropToBox, DetectBox, EqualizeHistogram, LandmarksToLabel, LoadVolume
 from mce_monai.volume.denoise import non_local_means
 from mce_monai.volume.geodesic import geodesic_distance
 
 
 def report(what: str, ours: float, peer_name: str, peer: float) -> None:
-    print(f"| {what} | {1000 * ours:,.1f} ms | {peer_name} | {1000 * peer:,.0f} ms | {peer / ours:.2f}x |", flush=True)
+    print(f"| {what} | {1000 * ours:,.1f} ms | {peer_name} | {1000 * peer:,.1f} ms | {peer / ours:.2f}x |", flush=True)
 
 
-def peers(dims: int) -> float:
-    """Print each peer's forward pass, and return that of the `DynUNet` in float32."""
-    peer, light, side = dynunet_seconds(dims), light_unet(dims, 3), 256 if dims == 2 else 160
-    report(f"Light {dims}D U-Net, {side}^{dims}", forward_seconds(light, dims, side), f"{dims}D DynUNet", peer)
-    if torch.ops.mkldnn._is_mkldnn_bf16_supported():  # on other processors one such pass takes minutes
-        report(
-            f"Light {dims}D U-Net in bfloat16",
-            forward_seconds(light, dims, side, bfloat16=True),
-            f"{dims}D DynUNet",
-            peer,
-        )
-        report(f"{dims}D DynUNet in bfloat16", dynunet_seconds(dims, bfloat16=True), f"{dims}D DynUNet", peer)
+def light_peer(dims: int) -> float:
+    """Print the other peers' forward passes, and return that of the light U-Net in float32."""
+    light, side, name = light_unet(dims, 3), 256 if dims == 2 else 160, f"light {dims}D U-Net"
+    peer = forward_seconds(light, dims, side)
+    if has_fast_bfloat16("cpu"):  # on other processors one such pass takes minutes
+        report(f"The {name} in bfloat16", forward_seconds(light, dims, side, bfloat16=True), name, peer)
+    report(f"{dims}D `DynUNet` of nnU-Net's size", dynunet_seconds(dims), name, peer)
     return peer
 
 
 def frames_2d(folder: Path) -> None:
-    peer = peers(2)
+    peer = light_peer(2)
     segment, models = after_loading("myocardium_2d")
     cine, model = real_cine(), models["bmode"]
 
     def masks(frames: np.ndarray) -> dict[str, Any]:
-        return segment(tensor_from_clip(Clip(frames.copy(), (0.48, 0.48), times_s=np.arange(len(frames)) / 50)))
+        return segment(tensor_from_clip(Clip(frames, (0.48, 0.48), times_s=np.arange(len(frames)) / 50)))
 
-    for count, repeats in ((30, 5), (300, 1), (1, 15)):
+    for count, repeats in ((30, 15), (300, 3), (1, 31)):
         frames = np.tile(cine, (10, 1, 1))[:count]
         report(
-            f"600 x 500, {count} frames, array to masks, a frame",
-            seconds(lambda f=frames: masks(f), repeats) / count,
-            "2D DynUNet",
+            f"600 x 500, array to masks and measures, a frame of {count}",
+            seconds(lambda f=frames: masks(f.copy()), repeats) / count,
+            "light 2D U-Net",
             peer,
         )
-    fit, lone = FitShape(model.shape_prior), masks(cine[:1])
-    report("One shape fit", seconds(lambda: fit(lone["maps"], box=lone["box"]), 30), "2D DynUNet", peer)
-    case = masks(cine)
+    unshared("900 frames, array to masks", partial(masks, np.tile(cine, (30, 1, 1))))
+    case = masks(cine.copy())
     box, maps = DetectBox(model.box_network, second_pass=True)(case["image"])
     crop = torch.cat([EqualizeHistogram()(CropToBox()(case["image"], box)), CropToBox()(maps, box)])
-    crops = np.tile(np.moveaxis(as_array(crop), -1, 0), (4, 1, 1, 1))
-    threaded = seconds(lambda: model.forest.predict(crops), 9)
-    with patch.object(numba.config, "NUMBA_NUM_THREADS", 1):
-        report("The forest on 120 crops", threaded, "on one thread", seconds(lambda: model.forest.predict(crops), 9))
     command_line(folder, cine, peer)
     grow_against_scikit_learn(model.forest.features, as_array(model.forest.outlines), case | {"crop": crop})
 
 
+def unshared(what: str, job: Callable[[], object]) -> None:
+    """Print the share of a job's one-thread time that lies outside every thread pool, and the gain from all threads.
+
+    Inside a pool, threads may still wait for Python's lock or for memory. That shows only in the gain.
+    """
+    in_pools = []
+
+    class TimedPool(ThreadPoolExecutor):
+        def __enter__(self) -> Any:
+            in_pools.append(-time.perf_counter())
+            return super().__enter__()
+
+        def __exit__(self, *error: Any) -> None:
+            super().__exit__(*error)
+            in_pools[-1] += time.perf_counter()
+
+    with patch.object(numba.config, "NUMBA_NUM_THREADS", 1):
+        alone = seconds(job, 3)
+    together = seconds(job, 3)
+    with patch("mce_monai.compiled.ThreadPoolExecutor", TimedPool):
+        outside = seconds(job, 0) - sum(in_pools)
+    report(f"{what}; {outside / alone:.1%} is outside the thread pools", together, "on one thread", alone)
+
+
 def command_line(folder: Path, cine: np.ndarray, peer: float) -> None:
     def segment(count: int, repeats: int) -> float:
-        path = save_cine(folder / f"{count}.dcm", np.tile(cine, (10, 1, 1))[:count])
+        path = save_cine(folder / f"{count}.dcm", cine[:count], max(count // 30, 1))
         return seconds(lambda: command("segment", path, "-o", folder / "out", "--redo"), repeats)
 
     lone, importing = (
@@ -88,7 +117,12 @@ def command_line(folder: Path, cine: np.ndarray, peer: float) -> None:
         seconds(lambda: subprocess.run([sys.executable, "-c", "import monai"], check=True), 3),
     )
     report("One frame by command", lone, "importing MONAI", importing)
-    report("Each further frame of 300, with every output", (segment(300, 1) - lone) / 299, "2D DynUNet", peer)
+    report(
+        "Each further frame of 1,500 by command, with every output",
+        (segment(1500, 3) - lone) / 1499,
+        "light 2D U-Net",
+        peer,
+    )
 
 
 def grow_against_scikit_learn(features: Any, outlines: np.ndarray, case: dict[str, Any]) -> None:
@@ -112,15 +146,18 @@ def volumes(folder: Path) -> None:
     write_simulated_volumes(folder, seed=3000, frames=2)
     path = folder / "simulated3000" / "simulated3000_ED.nii.gz"
     peer, (segment, _), image = (
-        peers(3),
+        light_peer(3),
         after_loading("ventricle_3d"),
         LoadVolume()(path),
     )
     report(
-        "160^3 volume, array to mask", seconds(lambda: segment(with_meta(as_array(image), image))), "3D DynUNet", peer
+        "160^3 volume, array to mask",
+        seconds(lambda: segment(with_meta(as_array(image), image))),
+        "light 3D U-Net",
+        peer,
     )
     elapsed, gigabytes = command("segment3d", path, "-o", folder / "out")
-    report(f"The same by command, with every output; {gigabytes:.2f} GB", elapsed, "3D DynUNet", peer)
+    report(f"The same by command, with every output; {gigabytes:.2f} GB", elapsed, "light 3D U-Net", peer)
 
     volume = as_array(image)[0].astype(np.float32, order="C") / 255
     peer = seconds(lambda: denoise_nl_means(volume, patch_size=3, patch_distance=3, h=0.1), 0)
@@ -138,13 +175,33 @@ def perfusion(folder: Path) -> None:
     )
     count = int(pydicom.dcmread(path, stop_before_pixels=True).NumberOfFrames)
     arguments = ("perfusion", path, "-o", folder / "out", "--view", "A4C", "--dynamic-range-db", 50)
-    elapsed, gigabytes = command(*arguments)
-    job = f"Perfusion of a {count}-frame 800 x 600 colour DICOM, command to report; {gigabytes:.2f} GB"
-    report(job, elapsed, "playing it", count / 30)
+    _, gigabytes = command(*arguments)
+    elapsed = seconds(lambda: command(*arguments, "--redo"), 3)
+    start_up = seconds(lambda: command(*arguments[:1], folder / "missing.dcm", *arguments[2:], expect=1), 3)
+    job = f"Perfusion of a {count}-frame 800 x 600 colour DICOM by command, beyond start-up; {gigabytes:.2f} GB"
+    report(job, elapsed - start_up, "playing it", count / 30)
+
+
+def long_clip(folder: Path) -> None:
+    """Pages of the clip's temporary file count as resident, although the system may take them back at any time."""
+    path, own, start = save_cine(folder / "long.dcm", real_cine((800, 600)), 150), [], time.perf_counter()
+    with subprocess.Popen(
+        [*COMMAND, "segment", path, "-o", folder / "out"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as run:
+        while run.poll() is None:
+            own.append(gigabytes_in(Path(f"/proc/{run.pid}/status").read_text(), "RssAnon"))
+            time.sleep(0.02)
+        elapsed, resident = time.perf_counter() - start, gigabytes_in(run.communicate()[0], "VmHWM")
+    report(
+        f"4,500 such frames by `segment`; {max(own):.2f} GB, or {resident:.2f} GB with its temporary file",
+        elapsed,
+        "playing it",
+        150,
+    )
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (frames_2d, volumes, perfusion)}
+    parts = {part.__name__: part for part in (frames_2d, volumes, perfusion, long_clip)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     print(

@@ -42,20 +42,25 @@ def command(*arguments: object, expect: int = 0, **options: Any) -> tuple[float,
     done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
     if done.returncode != expect or "VmHWM" not in done.stdout:
         raise RuntimeError(done.stderr)
-    return time.perf_counter() - start, int(done.stdout.split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+    return time.perf_counter() - start, gigabytes_in(done.stdout, "VmHWM")
+
+
+def gigabytes_in(status: str, field: str) -> float:
+    """A field of Linux's record of a process, which has none once the process has ended."""
+    return int(status.split(f"{field}:")[1].split()[0]) * 1024 / 1e9 if field in status else 0.0
 
 
 def forward_seconds(network: torch.nn.Module, dims: int, side: int, *, bfloat16: bool = False) -> float:
     with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
-        return seconds(lambda: network.eval()(torch.zeros(1, 1, *[side] * dims)), 9 if dims == 2 else 1 - bfloat16)
+        return seconds(lambda: network.eval()(torch.zeros(1, 1, *[side] * dims)), 31 if dims == 2 else 3)
 
 
-def dynunet_seconds(dims: int, *, bfloat16: bool = False) -> float:
+def dynunet_seconds(dims: int) -> float:
     """A forward pass of a network of nnU-Net's size."""
     filters, side = ([32, 64, 128, 256, 512, 512, 512], 256) if dims == 2 else ([32, 64, 128, 256, 320], 128)
     levels = len(filters)
     network = DynUNet(dims, 1, 3, [3] * levels, [1] + [2] * (levels - 1), [2] * (levels - 1), filters)
-    return forward_seconds(network, dims, side, bfloat16=bfloat16)
+    return forward_seconds(network, dims, side)
 
 
 def parts_of(bundle: str, **keys: Any) -> ConfigParser:

@@ -6,11 +6,15 @@ Kernels that call each other must share a file: numba's cache does not notice a 
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -41,6 +45,18 @@ def thread_count() -> int:
     return 1 if in_worker else max(numba.config.NUMBA_NUM_THREADS // ranks, 1)  # type: ignore[attr-defined]
 
 
+def without_blas_threads() -> AbstractContextManager[object]:
+    """Keep NumPy's and SciPy's own threads out. After each small product they spin, and take a core from ours."""
+    return _thread_libraries().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # the controller knows only the libraries that are loaded
+
+    return ThreadpoolController()
+
+
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Apply `function` to each item on up to `thread_count()` threads, and return the results in the items' order.
 
@@ -54,12 +70,31 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return list(pool.map(function, work))
 
 
-def chunks(count: int, size: int | None = None) -> list[slice]:
+def thread_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Do what `thread_map` does, but take items and give results as it goes, so that only a few are in memory."""
+    if (threads := thread_count()) == 1:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME) as pool:
+        running: deque[Future[Result]] = deque()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def chunks(count: int, size: int | None = None, *, most: int | None = None) -> list[slice]:
     """Return slices that cover `range(count)`, with at most `size` items each or, by default, one for each thread.
+
+    With `most`, each thread gets as many slices of equal size as it takes to keep them that small.
 
     Example:
         >>> chunks(5, 3)
         [slice(0, 3, None), slice(3, 5, None)]
     """
-    size = size or max(1, -(-count // thread_count()))
+    if size is None:
+        threads = thread_count()
+        size = max(1, -(-count // (threads * max(1, -(-count // (threads * (most or count or 1)))))))
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

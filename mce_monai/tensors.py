@@ -169,8 +169,9 @@ def affine_of(image: Any, spatial_dims: int = 3) -> np.ndarray:
     """Give the affine for the first `spatial_dims` axes, or the identity for a plain array."""
     if not isinstance(image, MetaTensor):
         return np.eye(spatial_dims + 1)
-    affine = as_array(image.affine)
-    return to_affine_nd(spatial_dims, affine[0] if affine.ndim == 3 else affine)
+    affine = as_array(image.meta.get("affine", np.eye(4)))
+    affine = affine[0] if affine.ndim == 3 else affine
+    return affine.astype(float) if len(affine) == spatial_dims + 1 else to_affine_nd(spatial_dims, affine)
 
 
 def _pixel_steps(image: Any) -> np.ndarray:

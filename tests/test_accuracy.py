@@ -15,10 +15,10 @@ def test_the_real_cine_keeps_its_golden_contours_and_ef(tmp_path, cli):
     assert cli("segment", CINE, "-o", tmp_path, "--no-report") == 0
     found = read_json(tmp_path / CINE.stem / "contours.json")["landmarks_px"]
     for frame, points in golden["landmarks_px"].items():
-        # Another processor rounds differently, and the pattern search then stops at a slightly different place.
-        assert np.linalg.norm(np.subtract(found[int(frame)], points), axis=1).mean() < 0.6
+        # Another processor rounds differently, and may lack bfloat16.
+        assert np.linalg.norm(np.subtract(found[int(frame)], points), axis=1).mean() < 0.3
     ef_percent = read_json(tmp_path / CINE.stem / "result.json")["measures"]["ef_percent"]
-    assert ef_percent == pytest.approx(golden["ef_percent"], abs=1.5)
+    assert ef_percent == pytest.approx(golden["ef_percent"], abs=0.7)
 
 
 def test_the_contours_follow_the_forest(tmp_path, cli):

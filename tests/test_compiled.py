@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import mce_monai
-from mce_monai.compiled import chunks, kernel, thread_count, thread_map
+from mce_monai.compiled import chunks, kernel, thread_count, thread_map, thread_stream
 
 
 def test_results_keep_their_order_and_no_thread_outlives_the_call(threads):
@@ -61,3 +61,17 @@ def test_kernels_call_only_kernels_of_their_own_file():
     for function in (found.py_func for found in kernels):
         callees = filter(numba.extending.is_jitted, map(function.__globals__.get, function.__code__.co_names))
         assert {callee.__module__ for callee in callees} <= {function.__module__}
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_stream_keeps_its_order_and_reads_only_a_little_ahead(threads, count):
+    threads(count)
+    items = iter(range(100))
+    stream = thread_stream(lambda item: -item, items)
+    assert [next(stream) for _ in range(5)] == [0, -1, -2, -3, -4] and next(items) <= 5 + 2 * count
+
+
+def test_chunks_of_a_limited_size_share_the_work_evenly(threads):
+    threads(2)
+    assert [part.stop - part.start for part in chunks(70, most=32)] == [18, 18, 18, 16]
+    assert chunks(0, most=32) == []

@@ -1,6 +1,8 @@
 """The `mce-monai` command. It only picks a bundle's config and sets keys, and imports little until then."""
 
 import argparse
+import atexit
+import gc
 import shlex
 import sys
 from collections.abc import Sequence
@@ -214,6 +216,7 @@ def _simulate_volume(**options: Any) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and give its exit status."""
     options = vars(build_parser().parse_args(arguments))
+    atexit.register(gc.freeze)  # or Python would search all of torch and MONAI for garbage on its way out
     fileConfig(bundle_config("myocardium_2d", "logging.conf"), disable_existing_loggers=False)
     try:
         options.pop("action")(**options)

@@ -37,7 +37,17 @@ PATH_KEYS = frozenset(
     }
 )
 _DATA_KEYS = {"cases", "inputs", "tracker", "parent_run"}
-_INCIDENTAL_KEYS = {"redo", "summary", "track", "tracking", "experiment_name", "run_name", "process_group", "draw_mask"}
+_INCIDENTAL_KEYS = {
+    "redo",
+    "summary",
+    "track",
+    "tracking",
+    "experiment_name",
+    "run_name",
+    "process_group",
+    "draw_mask",
+    "workers",
+}
 _RUN_ARGUMENTS = {"config_file", "meta_file", "logging_file", "args_file", "run_id", "init_id", "final_id"}
 _KEYS_OF_ANY_TYPE = {"cavity_label", "wall_label", "rotate_deg", "dataset_name"}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}

@@ -7,7 +7,7 @@ from mce_monai.errors import InputError
 from mce_monai.shape.contours import FitQuality
 from mce_monai.shape.landmarks import cavity_length
 from mce_monai.shape.quality import quality_score, relative_uncertainty
-from mce_monai.shape.wall import transmural_lines
+from mce_monai.shape.wall import thicknesses
 
 _PLAUSIBLE_LENGTH_MM = (20, 140)  # from a newborn's ventricle to a grossly dilated one
 _DOUBTFUL_SHARE, _LOST = 0.1, 0.6
@@ -46,7 +46,7 @@ def assess_contours(
         jump=fit.jump,
     )
     quality = np.where(fit.traced, 1.0, quality)
-    doubtful = (quality < review_below) | np.array([_has_collapsed_wall(frame) for frame in landmarks])
+    doubtful = (quality < review_below) | _has_collapsed_wall(landmarks)
     columns = {
         "frame": np.arange(len(landmarks)),
         "quality": quality,
@@ -79,8 +79,7 @@ def lost_frames(landmarks: np.ndarray, fit: FitQuality) -> np.ndarray:
     return is_lost & (is_lost.mean() < 0.5)
 
 
-def _has_collapsed_wall(landmarks: np.ndarray) -> bool:
+def _has_collapsed_wall(landmarks: np.ndarray) -> np.ndarray:
     """Where a map shows no wall, the fit agrees with it best by making the wall very thin."""
-    inner, outer = transmural_lines(landmarks, 24)
-    thickness = np.linalg.norm(outer - inner, axis=1)[1:-1]
-    return bool(thickness.min() < 0.3 * np.median(thickness))
+    across = thicknesses(landmarks)
+    return across.min(axis=1) < 0.3 * np.median(across, axis=1)

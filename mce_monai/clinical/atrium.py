@@ -48,8 +48,8 @@ def measure_atrium(outlines: np.ndarray, landmarks: np.ndarray, es_frames: Seque
     if not whole:
         cause = "it is not whole in the picture" if nearest else "none was outlined at ES"
         return Findings(notes=[f"no size of the left atrium: {cause}"] if es_frames else [])
-    discs = [_discs_of(outlines[frame], base_of(landmarks[frame])) for frame in whole]
-    area_mm2, volume_ml = np.abs(signed_area(outlines[whole])).mean(), np.mean([*map(disc_volume, discs)])
+    discs = Discs(*map(np.array, zip(*map(_discs_of, outlines[whole], base_of(landmarks[whole])), strict=True)))
+    area_mm2, volume_ml = np.abs(signed_area(outlines[whole])).mean(), disc_volume(discs).mean()
     return Findings(
         {"atrium_area_mm2": area_mm2, "atrium_volume_ml": volume_ml}, details={"atrium_discs": mean_discs(discs)}
     )

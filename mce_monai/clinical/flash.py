@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from mce_monai.compiled import chunks, thread_map
 from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM
 
 _LEAST_RISE = 22.0  # grey levels; the beat and the refill move the sector's mean by less from one frame to the next
@@ -14,10 +15,10 @@ _BLOOD_FALL = 6.0  # the flash also darkens the blood a little
 def flash_frames(frames: np.ndarray) -> np.ndarray:
     """Return a (T,) mask of the flash frames among (T, H, W) 8-bit frames that are zero outside the sector."""
     step = max(1, frames.shape[1] // 64)
-    small = frames[:, ::step, ::step]
-    if len(frames) < 4 or not (sector := small.any(axis=0)).any():
+    small = np.concatenate(thread_map(lambda part: frames[part, ::step, ::step].copy(), chunks(len(frames), 64)))
+    if len(frames) < 4 or not (lit := np.count_nonzero(small.max(axis=0))):
         return np.zeros(len(frames), bool)
-    brightness = small[:, sector].mean(axis=1)
+    brightness = small.reshape(len(small), -1).sum(axis=1, dtype=np.uint32) / lit
     # In a triggered clip the flash can be half of all frames, so the usual level is taken below the median.
     rise = brightness - np.percentile(brightness, 35)
     flash = np.zeros(len(frames), bool)

@@ -17,21 +17,12 @@ from mce_monai.imaging.polygons import arc_lengths
 from mce_monai.shape.clip_model import bridged
 from mce_monai.shape.cycle import is_beating, is_triggered
 from mce_monai.shape.landmarks import ENDOCARDIUM, EPI_APEX, EPICARDIUM, base_of
-from mce_monai.shape.wall import transmural_lines
+from mce_monai.shape.wall import thicknesses
 
 _EF_SPREAD = 15.0
 _WALL_CONVENTION = (
     "wall thickness and mass follow the model's tracings; those of CAMUS average 12 mm, so clinical limits do not apply"
 )
-
-
-def wall_thickness(landmarks: np.ndarray) -> float:
-    """Return the mean distance from the endocardium to the epicardium of (76, 2) landmarks, in their unit.
-
-    The unit must be the same along x and y.
-    """
-    inner, outer = transmural_lines(landmarks, 24)
-    return float(np.linalg.norm(outer - inner, axis=1)[1:-1].mean())
 
 
 def measure_function(
@@ -74,14 +65,11 @@ def measure_function(
         frame.
     """
     scale = np.ones(len(landmarks)) if magnification is None else magnification
-    discs = [discs_of(frame) for frame in landmarks]
-    sizes = {
-        "volume_ml": np.array([disc_volume(stack) for stack in discs]),
-        "long_axis_mm": np.array([stack.length for stack in discs]),
-    }
+    discs = discs_of(landmarks)
+    sizes = {"volume_ml": disc_volume(discs), "long_axis_mm": discs.length}
     findings = Findings()
     if in_mm:
-        sizes["wall_thickness_mm"] = np.array([wall_thickness(frame) for frame in landmarks])
+        sizes["wall_thickness_mm"] = thicknesses(landmarks).mean(axis=1)
         findings.tables["frames"] = {name: np.where(scale == 1, values, np.nan) for name, values in sizes.items()}
         if len(landmarks) == 1:
             findings.measures = {name: values[0] for name, values in sizes.items()}
@@ -111,7 +99,7 @@ def measure_function(
 
 def _measure_beats(
     landmarks: np.ndarray,
-    discs: Sequence[Discs],
+    discs: Discs,
     sizes: Mapping[str, np.ndarray],
     beats: Sequence[Beat],
     uncertainty: np.ndarray | None,
@@ -129,8 +117,8 @@ def _measure_beats(
 
     rows = [{"ed_frame": b.ed, "es_frame": b.es, "used": b.regular} | indices([b.ed], [b.es]) for b in beats]
     ed, es = [beat.ed for beat in beats if beat.regular], [beat.es for beat in beats if beat.regular]
-    outer = [discs_in(points[EPICARDIUM], base_of(points), points[EPI_APEX]) for points in landmarks[ed]]
-    stacks = {"ed": [discs[frame] for frame in ed], "es": [discs[frame] for frame in es], "outer": outer}
+    outer = discs_in(landmarks[ed][:, EPICARDIUM], base_of(landmarks[ed]), landmarks[ed, EPI_APEX])
+    stacks = {"ed": Discs(*(own[ed] for own in discs)), "es": Discs(*(own[es] for own in discs)), "outer": outer}
     details: dict[str, Any] = {"unit": "mm" if in_mm else "px"} | {
         name: mean_discs(own) for name, own in stacks.items()
     }
@@ -141,7 +129,7 @@ def _measure_beats(
     tables = {"beats": columns_of(rows), "frames": {"contour_strain_percent": 100 * (lengths / lengths[ed].mean() - 1)}}
     findings = Findings(measures, tables, {"discs": details})
     if in_mm:
-        measures["mass_g"] = wall_mass_g(float(np.mean([*map(disc_volume, outer)])), measures["edv_ml"])
+        measures["mass_g"] = wall_mass_g(float(np.mean(disc_volume(outer))), measures["edv_ml"])
         findings.notes.append(_WALL_CONVENTION)
     if measures["ef_percent"] <= 0:
         findings.reasons.append("the ES volume is not smaller than the ED volume")

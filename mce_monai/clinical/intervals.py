@@ -16,7 +16,7 @@ SINGLE_PLANE = {"ef_percent": 12.7, "edv_ml": 0.28, "esv_ml": 0.36}
 BIPLANE_SHARE = {"ef_percent": 0.74, "edv_ml": 0.83, "esv_ml": 0.82}
 OVER_VIEWS = {"mass_g": 0.17, "atrium_volume_ml": 0.34, "global_strain_percent": 5.4}
 """The half-widths, from the same run, of what only two views together give."""
-USUAL_UNCERTAINTY = 0.022
+USUAL_UNCERTAINTY = 0.023
 """The median of the endocardium's uncertainty, in cavity lengths."""
 _FIXED_SHARE = 0.5  # of the variance; tracers disagree about a sharp border too
 

@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from mce_monai.clinical.beats import Beat
 from mce_monai.clinical.findings import Findings
+from mce_monai.compiled import thread_map
 from mce_monai.imaging.polygons import arc_lengths
 from mce_monai.imaging.warp import remap
 from mce_monai.shape.wall import transmural_lines
@@ -46,7 +47,9 @@ def measure_strain(
     spans = [slice(beat.ed, beat.es + 1) for beat in beats if beat.es - beat.ed >= _LEAST_STEPS][:_MOST_BEATS]
     if not spans:
         return Findings()
-    strain, likeness = np.mean([segment_strain(frames[span], landmarks[span], aspect) for span in spans], axis=0)
+    strain, likeness = np.mean(
+        thread_map(lambda span: segment_strain(frames[span], landmarks[span], aspect), spans), axis=0
+    )
     columns: dict[str, Any] = {"place": _PLACES} | ({"segment": [*segments[:3], *segments[4:]]} if segments else {})
     columns |= {"strain_percent": np.where(likeness >= _LEAST_LIKENESS, strain, np.nan), "tracking": likeness}
     return Findings(tables={"strain": columns})
@@ -65,10 +68,8 @@ def segment_strain(frames: np.ndarray, landmarks: np.ndarray, aspect: float = 1.
         frame, as a correlation.
     """
     square = np.array([1, aspect])
-    lines = [transmural_lines(points * square, _SAMPLES) for points in landmarks]
-    strips = [
-        _strip(frame, inner / square, outer / square) for frame, (inner, outer) in zip(frames, lines, strict=True)
-    ]
+    inner, outer = transmural_lines(landmarks * square, _SAMPLES)
+    strips = _strips(frames, inner / square, outer / square)
     samples = np.arange(_SAMPLES)
     first = ends = np.linspace(0, _SAMPLES - 1, SEGMENT_COUNT + 1)
     likeness = []
@@ -77,18 +78,18 @@ def segment_strain(frames: np.ndarray, landmarks: np.ndarray, aspect: float = 1.
         ends = ends + np.interp(ends, samples, slips) * (first % (_SAMPLES - 1) > 0)  # the hinges stay the wall's ends
         likeness.append(correlation.reshape(SEGMENT_COUNT, -1).mean(axis=1))
     at_ed, at_es = (
-        np.diff(np.interp(places, samples, arc_lengths(line[0])))
-        for places, line in ((first, lines[0]), (ends, lines[-1]))
+        np.diff(np.interp(places, samples, arc_lengths(line)))
+        for places, line in ((first, inner[0]), (ends, inner[-1]))
     )
     return 100 * (at_es / at_ed - 1), np.mean(likeness, axis=0)
 
 
-def _strip(frame: np.ndarray, inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
-    """The (depths, samples) texture of the wall, without its slow changes of brightness."""
-    across = ndimage.gaussian_filter1d(outer - inner, 4, axis=0, mode="nearest")
-    places = inner + _DEPTHS[:, None, None] * across
-    levels = remap(frame, places[..., 0], places[..., 1])
-    return levels - ndimage.gaussian_filter1d(levels, 6, axis=1, mode="nearest")
+def _strips(frames: np.ndarray, inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
+    """The (T, depths, samples) texture of the wall, without its slow changes of brightness."""
+    across = ndimage.gaussian_filter1d(outer - inner, 4, axis=1, mode="nearest")
+    places = inner[:, None] + _DEPTHS[:, None, None] * across[:, None]
+    levels = remap(frames, places[..., 0], places[..., 1])
+    return levels - ndimage.gaussian_filter1d(levels, 6, axis=2, mode="nearest")
 
 
 def _slips(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

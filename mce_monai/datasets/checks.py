@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mce_monai.cases import Case
-from mce_monai.compiled import chunks, thread_count, thread_map
+from mce_monai.compiled import thread_stream
 from mce_monai.errors import InputError, one_line
 from mce_monai.io.digests import digest
 from mce_monai.ranks import rank
@@ -46,10 +46,7 @@ class CheckedCases:
             with suppress(Exception):  # its own evaluation names the cause
                 kept_apart[_pixels_of(self.load_image(case))] = case["source"]
         checked = [*self.held_out, *self.cases]
-        # A few are loaded side by side, and never more, so that memory stays flat.
-        outcomes = (
-            one for part in chunks(len(checked), thread_count()) for one in thread_map(self._load, checked[part])
-        )
+        outcomes = thread_stream(self._load, checked)
         progress = tqdm(checked, "checking annotations", unit="case", leave=False, disable=None)
         for index, (case, (pixels, prepared)) in enumerate(zip(progress, outcomes, strict=True)):
             is_training = index >= len(self.held_out)

@@ -1,6 +1,7 @@
 """Ignite engines for training and for running a pipeline over cases."""
 
 from mce_monai.engines.autocontext import AutocontextTrainer
+from mce_monai.engines.batches import SeededBatches
 from mce_monai.engines.box import BoxTrainer
 from mce_monai.engines.cases import CaseEvaluator
 from mce_monai.engines.checkpoints import Checkpoints
@@ -14,6 +15,7 @@ __all__ = [
     "CaseEvaluator",
     "Checkpoints",
     "ForestTrainer",
+    "SeededBatches",
     "TrainingFrames",
     "ViewExamples",
 ]

@@ -13,6 +13,7 @@ from monai.transforms import apply_transform
 from tqdm import tqdm
 
 from mce_monai.cases import Case, units_of
+from mce_monai.compiled import without_blas_threads
 from mce_monai.errors import InputError, one_line
 from mce_monai.ranks import gathered, rank, rank_count
 from mce_monai.tensors import as_array, with_meta
@@ -126,7 +127,8 @@ class CaseEvaluator(Evaluator):
 
 def _tried(step: Callable[[Any], Any], case: Case) -> Case:
     try:
-        return case if "error" in case else step(case)
+        with without_blas_threads():
+            return case if "error" in case else step(case)
     except Exception as error:
         return _failed(case, error)
 

@@ -36,7 +36,7 @@ class EntangledPredictor(Predictor):
         super().__init__(trees, features, shape, outlines)
         self.earlier = [Predictor(trees.pruned(d), features, shape, outlines) for d in features.entangled_depths]
 
-    def __call__(self, images: np.ndarray, trees: Sequence[int] | None = None) -> np.ndarray:
+    def __call__(self, images: np.ndarray, trees: Sequence[int] | None = None, step: int = 1) -> np.ndarray:
         """Return the (B, classes, ...) probabilities of (B, C, ...) 8-bit images, by all `trees` or the listed ones.
 
         The images hold only the input channels, without those of the tree's own maps.
@@ -45,7 +45,7 @@ class EntangledPredictor(Predictor):
         for tree in range(len(self.trees.roots)) if trees is None else trees:
             for channel, predictor in enumerate(self.earlier, start=images.shape[1]):
                 channels[:, channel] = to_bytes(255 * predictor(channels, [tree])[:, -1])
-            maps.append(super().__call__(channels, [tree]))
+            maps.append(super().__call__(channels, [tree], step))
         return np.mean(maps, axis=0)
 
 

@@ -39,33 +39,37 @@ class Predictor:
         self.shared = shared_maps(features, shape, np.zeros(0) if outlines is None else outlines)
         self.nodes = _flatten(trees.branches, trees.maps, trees.shifts, trees.thresholds, strides)
 
-    def __call__(self, images: np.ndarray, trees: Sequence[int] | None = None) -> np.ndarray:
+    def __call__(self, images: np.ndarray, trees: Sequence[int] | None = None, step: int = 1) -> np.ndarray:
         """Return the (B, classes, ...) float32 class probabilities of (B, C, ...) 8-bit images.
 
         `trees` lists the indices of the trees that vote; by default all do. Pixels outside `Features.band` keep the
-        context's probabilities.
+        context's probabilities. Only every `step`th pixel along each axis is classified and returned.
         """
         if images.shape[2:] != self.shape:
             raise ValueError(f"expected images of shape {self.shape}, got {images.shape[2:]}")
         roots = self.trees.roots if trees is None else self.trees.roots[list(trees)]
-        out = np.zeros((len(images), self.trees.votes.shape[1], *self.shape), np.float32)
+        thinned = images[..., *[slice(None, None, step)] * len(self.shape)]
+        out = np.zeros((len(images), self.trees.votes.shape[1], *thinned.shape[2:]), np.float32)
+        addresses = addresses_of(self.features, self.shape, np.ix_(*(range(0, side, step) for side in self.shape)))
+        addresses = addresses.astype(np.int32).reshape(-1)
 
         def predict_part(part: slice) -> None:
             stack = np.empty((len(self.features.map_groups), *self.shared.shape[1:]), np.uint8)
             stack[: len(self.shared)] = self.shared
-            for channels, probabilities in zip(images[part], out[part], strict=True):
-                self._predict(np.ascontiguousarray(channels), roots, stack, probabilities)
+            for channels, own, probabilities in zip(images[part], thinned[part], out[part], strict=True):
+                fill_box_means(self.features, channels, stack[len(self.shared) :])
+                self._predict(np.ascontiguousarray(own), roots, stack, addresses, probabilities)
 
         thread_map(predict_part, chunks(len(images)))
         return out
 
-    def _predict(self, channels: np.ndarray, roots: np.ndarray, stack: np.ndarray, out: np.ndarray) -> None:
-        fill_box_means(self.features, channels, stack[len(self.shared) :])
+    def _predict(
+        self, channels: np.ndarray, roots: np.ndarray, stack: np.ndarray, addresses: np.ndarray, out: np.ndarray
+    ) -> None:
         band = np.flatnonzero(self.features.band(channels))
         if len(band) < channels[0].size:
             out[:] = self.features.context(channels)
-        addresses = addresses_of(self.features, self.shape, np.unravel_index(band, self.shape)).astype(np.int32)
-        flat_stack, flat_out = stack.reshape(-1), out.reshape(len(out), -1)
+        addresses, flat_stack, flat_out = addresses[band], stack.reshape(-1), out.reshape(len(out), -1)
         thread_map(
             lambda part: _walk(flat_stack, addresses[part], self.nodes, roots, self.trees.votes, band[part], flat_out),
             chunks(len(band), _PIXELS_PER_JOB if len(band) > 2 * _PIXELS_PER_JOB else None),

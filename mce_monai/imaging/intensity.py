@@ -1,5 +1,6 @@
-"""Grey levels: 8-bit conversion and histogram equalisation."""
+"""Grey levels: 8-bit conversion, mixing and comparing, and histogram equalisation."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,54 @@ _LEAST_USED = 8  # a picture that stays below this part of its stated range was 
 def to_bytes(values: np.ndarray) -> np.ndarray:
     """Round `values` to the nearest integer, clip them to 0-255, and return them as 8 bits."""
     return np.clip(values + 0.5, 0, 255).astype(np.uint8)
+
+
+def blended(first: np.ndarray, second: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Mix two sets of (T, ...) 8-bit frames, with each frame's (T,) share of the `second`, from 0 to 1.
+
+    Example:
+        >>> blended(np.array([[0, 100]], np.uint8), np.array([[200, 0]], np.uint8), np.array([0.25])).tolist()
+        [[50, 75]]
+    """
+    return _blended(_flat(first), _flat(second), np.asarray(shares, np.float32)).reshape(first.shape)
+
+
+def product_sums(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Give the (T,) sums of the products of two sets of (T, ...) 8-bit frames."""
+    return _product_sums(_flat(first), _flat(second))
+
+
+def soft_dice(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Give the (T,) overlaps, from 0 to 1, of two sets of (T, ...) 8-bit probabilities. Empty maps have none."""
+    return 2 * product_sums(first, second) / (product_sums(first, first) + product_sums(second, second) + 255**2)
+
+
+def _flat(frames: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(frames).reshape(len(frames), math.prod(frames.shape[1:]))
+
+
+@kernel
+def _blended(first: np.ndarray, second: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Do `blended` on frames that are flattened to (T, pixels)."""
+    out = np.empty_like(first)
+    for index in range(len(out)):
+        share, start, end, mixed = shares[index], first[index], second[index], out[index]
+        for pixel in range(len(mixed)):
+            level = np.float32(start[pixel])
+            mixed[pixel] = np.int32(level + share * (np.float32(end[pixel]) - level) + np.float32(0.5))
+    return out
+
+
+@kernel
+def _product_sums(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Do `product_sums` on frames that are flattened to (T, pixels)."""
+    sums = np.empty(len(first))
+    for index in range(len(first)):
+        total = 0
+        for pixel in range(first.shape[1]):
+            total += np.int64(first[index, pixel]) * np.int64(second[index, pixel])
+        sums[index] = total
+    return sums
 
 
 class GreyScale(NamedTuple):
@@ -73,7 +122,7 @@ def equalize(frames: np.ndarray) -> np.ndarray:
     """
     if frames.dtype != np.uint8:
         raise TypeError(f"equalisation takes 8-bit frames, not {frames.dtype}")
-    return _equalize(np.ascontiguousarray(frames).reshape(len(frames), -1)).reshape(frames.shape)
+    return _equalize(_flat(frames)).reshape(frames.shape)
 
 
 @kernel

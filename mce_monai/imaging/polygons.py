@@ -23,42 +23,63 @@ def arc_lengths(points: np.ndarray) -> np.ndarray:
         >>> arc_lengths(np.array([[0, 0], [3, 4], [3, 6]])).tolist()
         [0.0, 5.0, 7.0]
     """
-    return np.cumsum(np.linalg.norm(np.diff(points, axis=-2, prepend=points[..., :1, :]), axis=-1), axis=-1)
+    steps, lengths = points[..., 1:, :] - points[..., :-1, :], np.zeros(points.shape[:-1])
+    np.cumsum(np.sqrt(np.einsum("...i,...i", steps, steps)), axis=-1, out=lengths[..., 1:])
+    return lengths
 
 
 def points_along(points: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """Return the (..., 2) points at (...) `distances` along an open (N, 2) line, stopping at its ends."""
-    along = arc_lengths(points)
-    return np.stack([np.interp(distances, along, axis) for axis in points.T], axis=-1)
+    """Return the (..., 2) points at (...) `distances` along an open (N, 2) line, stopping at its ends.
+
+    (T, N, 2) lines take (T, ...) distances, each its own.
+    """
+    lines, distances = np.ascontiguousarray(points, float).reshape(-1, *points.shape[-2:]), np.asarray(distances)
+    found = _points_along(lines, arc_lengths(lines), np.ascontiguousarray(distances, float).reshape(len(lines), -1))
+    return found.reshape(*distances.shape, 2)
+
+
+def nearest_on_line(line: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return the points of (..., N, 2) open lines that lie nearest to their (..., P, 2) places.
+
+    Example:
+        >>> nearest_on_line(np.array([[0, 0], [4, 0]]), np.array([[1, 3], [6, 1]])).tolist()
+        [[1.0, 0.0], [4.0, 0.0]]
+    """
+    flat = (np.ascontiguousarray(own, float).reshape(-1, *own.shape[-2:]) for own in (line, places))
+    return _nearest_on_lines(*flat).reshape(places.shape)
 
 
 def outline_normals(points: np.ndarray, *, closed: bool) -> np.ndarray:
     """Return the unit normal at each point of a line, at right angles to the chord between the point's neighbours.
 
     Args:
-        points: the (N, 2) line.
+        points: the (..., N, 2) lines.
         closed: whether the last point joins the first. Each end of an open line has only its one edge to go by.
 
     Returns:
-        (N, 2) vectors that point to the left of the direction of travel on screen, which is outwards for an outline
-        that runs clockwise. Where both neighbours coincide, the vector is zero.
+        (..., N, 2) vectors that point to the left of the direction of travel on screen, which is outwards for an
+        outline that runs clockwise. Where both neighbours coincide, the vector is zero.
 
     Example:
         >>> diamond = np.array([[0, -1], [1, 0], [0, 1], [-1, 0]])
         >>> outline_normals(diamond, closed=True).tolist()
         [[0.0, -1.0], [1.0, 0.0], [0.0, 1.0], [-1.0, 0.0]]
     """
-    tangents = np.roll(points, -1, axis=0) - np.roll(points, 1, axis=0) if closed else np.gradient(points, axis=0)
-    return tangents[:, ::-1] * [1, -1] / np.maximum(np.linalg.norm(tangents, axis=1, keepdims=True), 1e-9)
+    count = points.shape[-2]
+    neighbours = np.arange(count) + np.array([[1], [-1]])
+    ahead, behind = neighbours % count if closed else neighbours.clip(0, count - 1)
+    x, y = np.moveaxis(points[..., ahead, :] - points[..., behind, :], -1, 0)
+    return np.stack([y, -x], axis=-1) / np.maximum(np.hypot(x, y), 1e-9)[..., None]
 
 
 def fill_polygon(picture: np.ndarray, points: np.ndarray, value: int) -> np.ndarray:
     """Set the pixels of an 8-bit (H, W) `picture` whose centres lie inside an (N, 2) polygon to `value`.
 
-    The picture is changed in place and returned. A polygon with a point that is not finite draws nothing.
+    The picture is changed in place and returned. A polygon with a point that is not finite draws nothing. (T, H, W)
+    frames take (T, N, 2) polygons.
     """
-    if np.isfinite(points).all():
-        _fill(picture, np.ascontiguousarray(points, dtype=np.float64), value)
+    frames, polygons = (picture, points) if picture.ndim == 3 else (picture[None], points[None])
+    _fill_each(frames, np.ascontiguousarray(polygons, dtype=np.float64), value)
     return picture
 
 
@@ -101,6 +122,47 @@ def crosses_itself(points: np.ndarray) -> bool:
             if straddles and (ax * by - ay * bx) * ((ax - dx) * (by - dy) - (ay - dy) * (bx - dx)) < 0:
                 return True
     return False
+
+
+@kernel
+def _points_along(lines: np.ndarray, lengths: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Return the (T, P, 2) points at (T, P) `distances` along (T, N, 2) `lines` with these (T, N) `arc_lengths`."""
+    out = np.empty((*distances.shape, 2))
+    for line in range(len(lines)):
+        for index in range(distances.shape[1]):
+            end = min(max(np.searchsorted(lengths[line], distances[line, index]), 1), lines.shape[1] - 1)
+            step = lengths[line, end] - lengths[line, end - 1]
+            share = min(max((distances[line, index] - lengths[line, end - 1]) / step, 0.0), 1.0) if step else 0.0
+            for axis in range(2):
+                out[line, index, axis] = (1 - share) * lines[line, end - 1, axis] + share * lines[line, end, axis]
+    return out
+
+
+@kernel
+def _nearest_on_lines(lines: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return the (T, P, 2) points of (T, N, 2) `lines` that lie nearest to the (T, P, 2) `places`."""
+    out = np.full(places.shape, np.nan)
+    for line in range(len(lines)):
+        least = np.full(places.shape[1], np.inf)
+        for end in range(1, lines.shape[1]):
+            x0, y0 = lines[line, end - 1, 0], lines[line, end - 1, 1]
+            dx, dy = lines[line, end, 0] - x0, lines[line, end, 1] - y0
+            inverse = 1 / max(dx * dx + dy * dy, 1e-12)
+            for index in range(len(least)):
+                x, y = places[line, index, 0] - x0, places[line, index, 1] - y0
+                along = min(max((x * dx + y * dy) * inverse, 0.0), 1.0)
+                squared = (x - along * dx) ** 2 + (y - along * dy) ** 2
+                if squared < least[index]:
+                    least[index], out[line, index, 0], out[line, index, 1] = squared, x0 + along * dx, y0 + along * dy
+    return out
+
+
+@kernel
+def _fill_each(frames: np.ndarray, polygons: np.ndarray, value: int) -> None:
+    """Do `_fill` on (T, H, W) `frames` with those of their (T, N, 2) `polygons` that are finite."""
+    for index in range(len(frames)):
+        if np.isfinite(polygons[index]).all():
+            _fill(frames[index], polygons[index], value)
 
 
 @kernel

@@ -65,14 +65,18 @@ def _grey_levels(colours: np.ndarray, levels: np.ndarray) -> np.ndarray:
         colours: the (N, 3) 8-bit colours.
         levels: the (766,) grey level for each sum of the three channels.
     """
-    grey, is_green = np.empty(len(colours), np.uint8), np.empty(len(colours), np.bool_)
-    for pixel in range(len(colours)):
-        red, green, blue = colours[pixel, 0], colours[pixel, 1], colours[pixel, 2]
-        grey[pixel], is_green[pixel] = levels[np.uint16(red + green + blue)], green >> 1 > max(red, blue)
-    if np.count_nonzero(is_green) < 0.02 * len(is_green):  # more than a trace's worth is a green tint
-        for pixel in range(len(colours)):
-            if is_green[pixel] and colours[pixel].sum() > 61:
-                grey[pixel] = 0
+    grey, flat = np.empty(len(colours), np.uint8), colours.reshape(-1)
+    sums, green_count = np.empty(len(grey), np.uint16), 0
+    for pixel in range(len(grey)):  # without the look-up, this loop can use the processor's vector units
+        red, green, blue = flat[3 * pixel], flat[3 * pixel + 1], flat[3 * pixel + 2]
+        sums[pixel] = red + green + blue
+        green_count += green >> 1 > max(red, blue)
+    for pixel in range(len(grey)):
+        grey[pixel] = levels[sums[pixel]]
+    if 0 < green_count < 0.02 * len(grey):  # more than a trace's worth is a green tint
+        for pixel in range(len(grey)):
+            is_green = flat[3 * pixel + 1] >> 1 > max(flat[3 * pixel], flat[3 * pixel + 2])
+            grey[pixel] = 0 if is_green & (sums[pixel] > 61) else grey[pixel]
     return grey
 
 

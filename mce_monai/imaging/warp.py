@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike
 
 from mce_monai.compiled import chunks, kernel, thread_map
 
+_PIXELS_AT_ONCE = 1536  # enough for vector units, and few enough for the fastest cache
+
 
 def affine(*, shift: ArrayLike = 0.0, scale: ArrayLike = 1.0, angle_deg: ArrayLike = 0.0) -> np.ndarray:
     """Build the matrix that scales, then turns, then shifts.
@@ -96,52 +98,87 @@ def _warp(frames: np.ndarray, matrices: np.ndarray, rounding: float, out: np.nda
         rounding: added before a value is stored: 0.5 for 8-bit output, and otherwise 0.
         out: receives the (T, height, width) result.
     """
-    total = np.empty(out.shape[2], np.float32)
+    height, width = out.shape[1:]
+    rows = max(_PIXELS_AT_ONCE // max(width, 1), 1)
+    xs, ys = np.empty(rows * width, np.float32), np.empty(rows * width, np.float32)
+    places, corners = np.empty(len(xs), np.uint32), np.empty((4, len(xs)), frames.dtype)
     for index in range(len(frames)):
-        frame, matrix = frames[index], matrices[index]
+        frame, matrix, flat = frames[index], matrices[index], out[index].reshape(-1)
         # A bilinear tap already spans two pixels, so taps may lie up to about 1.7 pixels apart.
         taps_x = min(int(np.hypot(matrix[0, 0], matrix[1, 0]) / 1.7) + 1, 16)
         taps_y = min(int(np.hypot(matrix[0, 1], matrix[1, 1]) / 1.7) + 1, 16)
-        for row in range(out.shape[1]):
-            total[:] = 0
+        for top in range(0, height, rows):
+            block = flat[top * width : (top + rows) * width]
+            total = np.zeros(len(block), np.float32)
             for tap in range(taps_x * taps_y):
-                out_x, out_y = (tap % taps_x + 0.5) / taps_x - 0.5, row + (tap // taps_x + 0.5) / taps_y - 0.5
-                x0 = matrix[0, 0] * out_x + matrix[0, 1] * out_y + matrix[0, 2]
-                y0 = matrix[1, 0] * out_x + matrix[1, 1] * out_y + matrix[1, 2]
-                for column in range(len(total)):
-                    total[column] += _interpolate(frame, x0 + matrix[0, 0] * column, y0 + matrix[1, 0] * column)
-            for column in range(len(total)):
-                out[index, row, column] = total[column] / (taps_x * taps_y) + rounding
+                left, down = (tap % taps_x + 0.5) / taps_x - 0.5, (tap // taps_x + 0.5) / taps_y - 0.5
+                for axis, values in enumerate((xs, ys)):
+                    across = np.float32(matrix[axis, 0])
+                    for row in range(rows):
+                        start = matrix[axis, 0] * left + matrix[axis, 1] * (top + row + down) + matrix[axis, 2]
+                        for column in range(np.uint32(width)):
+                            values[np.uint32(row * width) + column] = np.float32(start) + across * np.float32(column)
+                _add_samples(frame, xs, ys, places, corners, total)
+            for pixel in range(len(block)):
+                block[pixel] = total[pixel] / np.float32(taps_x * taps_y) + np.float32(rounding)
 
 
 def remap(picture: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return an (H, W) picture's values at the places `x`, `y`, which are arrays of one shape, in pixels.
 
-    The result has that shape and is float32. It is interpolated bilinearly, and is zero outside the picture.
+    The result has that shape and is float32. It is interpolated bilinearly, and is zero outside the picture. (T, H, W)
+    frames take (T, ...) places, each its own.
     """
-    source, xs, ys = (np.ascontiguousarray(array, dtype=np.float32) for array in (picture, x, y))
-    return _remap(source, xs.reshape(-1), ys.reshape(-1)).reshape(x.shape)
+    frames = np.ascontiguousarray(picture, np.uint8 if picture.dtype == np.uint8 else np.float32).reshape(
+        -1, *picture.shape[-2:]
+    )
+    xs, ys = (np.array(places, np.float32, order="C").reshape(len(frames), -1) for places in (x, y))
+    return _remap(frames, xs, ys).reshape(x.shape)
 
 
 @kernel
-def _remap(picture: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
-    """Return the (P,) values of an (H, W) `picture` at the (P,) pixel coordinates `xs` and `ys`."""
-    out = np.empty(len(xs), np.float32)
-    for index in range(len(xs)):
-        out[index] = _interpolate(picture, xs[index], ys[index])
+def _remap(frames: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """Return the (T, P) values of (T, H, W) `frames` at the (T, P) pixels `xs` and `ys`, which are overwritten."""
+    out = np.zeros(xs.shape, np.float32)
+    places, corners = np.empty(xs.shape[1], np.uint32), np.empty((4, xs.shape[1]), frames.dtype)
+    for index in range(len(frames)):
+        _add_samples(frames[index], xs[index], ys[index], places, corners, out[index])
     return out
 
 
 @kernel
-def _interpolate(picture: np.ndarray, x: float, y: float) -> float:
-    """Return the bilinear value of an (H, W) `picture` at column `x` and row `y`, or 0 beyond its outer pixels."""
+def _add_samples(
+    picture: np.ndarray, xs: np.ndarray, ys: np.ndarray, places: np.ndarray, corners: np.ndarray, total: np.ndarray
+) -> None:
+    """Add a picture's bilinear values to `total`. Beyond its outer pixels they are 0.
+
+    It takes three loops, so that the first and the last can use the processor's vector units.
+
+    Args:
+        picture: the contiguous (H, W) picture.
+        xs, ys: the (P,) float32 columns and rows, which are overwritten.
+        places, corners: room for (P,) 32-bit indices, and for (4, P) of the picture's values.
+        total: the (P,) float32 sums.
+    """
     height, width = picture.shape
-    if not (-0.5 <= x <= width - 0.5 and -0.5 <= y <= height - 0.5):
-        return 0.0
-    x, y = max(x, 0.0), max(y, 0.0)
-    left, top = np.uint32(x), np.uint32(y)
-    right, bottom = np.uint32(min(left + 1, width - 1)), np.uint32(min(top + 1, height - 1))
-    fx, fy = x - left, y - top
-    upper = (1 - fx) * picture[top, left] + fx * picture[top, right]
-    lower = (1 - fx) * picture[bottom, left] + fx * picture[bottom, right]
-    return (1 - fy) * upper + fy * lower
+    zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
+    last_x, last_y, stride = np.float32(width - 1), np.float32(height - 1), np.int32(width)
+    most_left, most_top = max(last_x - one, zero), max(last_y - one, zero)
+    for index in range(len(total)):
+        x, y = xs[index], ys[index]
+        is_inside = (x >= -half) & (x <= last_x + half) & (y >= -half) & (y <= last_y + half)
+        x, y = (min(max(x, zero), last_x), min(max(y, zero), last_y)) if is_inside else (zero, zero)
+        left, top = np.floor(min(x, most_left)), np.floor(min(y, most_top))
+        places[index] = np.int32(top) * stride + np.int32(left)
+        xs[index], ys[index] = (x - left if is_inside else -one), y - top
+    flat, right, down = picture.reshape(-1), np.uint32(width > 1), np.uint32(width * (height > 1))
+    first, second, third, fourth = corners[0], corners[1], corners[2], corners[3]
+    for index in range(len(total)):
+        place = places[index]
+        first[index], second[index] = flat[place], flat[place + right]
+        third[index], fourth[index] = flat[place + down], flat[place + down + right]
+    for index in range(len(total)):
+        x, y = xs[index], ys[index]
+        upper = (one - x) * np.float32(first[index]) + x * np.float32(second[index])
+        lower = (one - x) * np.float32(third[index]) + x * np.float32(fourth[index])
+        total[index] += (one - y) * upper + y * lower if x >= zero else zero

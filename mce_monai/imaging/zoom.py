@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import fft, ndimage
 
+from mce_monai.compiled import chunks, thread_map
 from mce_monai.imaging.warp import affine, view_matrix, warp
 
 _SIDE = 64
@@ -26,19 +27,29 @@ def magnifications(frames: np.ndarray, skipped: np.ndarray | None = None) -> np.
     if len(usable) < 6:
         return result
     step = max(1, max(frames.shape[1:]) // (2 * _SIDE))
-    thinned = frames[usable, ::step, ::step]
-    small = warp(thinned, view_matrix([0, 0, *thinned.shape[:0:-1]], (_SIDE, _SIDE)), (_SIDE, _SIDE)).astype(np.float32)
-    small = ndimage.gaussian_filter(small, (0, 0.8, 0.8))
-    jumps = np.abs(np.diff(small, axis=0)).mean(axis=(1, 2))
+    to_thinned = view_matrix([0, 0, *frames[0, ::step, ::step].shape[::-1]], (_SIDE, _SIDE))
+
+    def shrunk(part: slice) -> np.ndarray:
+        small = warp(frames[part, ::step, ::step], to_thinned, (_SIDE, _SIDE))
+        return ndimage.gaussian_filter(small, (0, 0.8, 0.8), output=np.float32)
+
+    small = np.concatenate(thread_map(shrunk, chunks(len(frames), most=64)))[usable]
+    pairs = chunks(len(small) - 1, 64)
+    jumps = np.concatenate(thread_map(lambda part: np.abs(small[1:][part] - small[part]).mean(axis=(1, 2)), pairs))
     is_suspect = (jumps > _SUSPICIOUS_JUMP * np.median(jumps)) & (jumps == ndimage.maximum_filter1d(jumps, 3))
-    for index in np.argsort(-jumps * is_suspect)[: min(is_suspect.sum(), _MOST_SUSPECTS)]:
+
+    def change_after(index: int) -> float:
         # Between two frames a contraction can pass for a zoom, but not between the means of the beats on either side.
         sides = small[max(index + 1 - _SETTLED, 0) : index + 1], small[index + 1 : index + 1 + _SETTLED]
         least = _LEAST_CHANGE if min(map(len, sides)) == _SETTLED else _LEAST_EARLY_CHANGE
-        if abs(np.log(zoom := _zoom_between(small[index], small[index + 1]))) > least:
-            lasting = _zoom_between(*(side.mean(axis=0) for side in sides))
-            result[usable[index + 1] :] *= zoom if np.log(lasting) / np.log(zoom) > 0.5 else 1
-    return result
+        if abs(np.log(zoom := _zoom_between(small[index], small[index + 1]))) <= least:
+            return 1.0
+        lasting = _zoom_between(*(side.mean(axis=0) for side in sides))
+        return zoom if np.log(lasting) / np.log(zoom) > 0.5 else 1.0
+
+    suspects = np.argsort(-jumps * is_suspect)[: min(is_suspect.sum(), _MOST_SUSPECTS)]
+    result[usable[suspects + 1]] = thread_map(change_after, suspects)
+    return np.cumprod(result)
 
 
 def _zoom_between(before: np.ndarray, after: np.ndarray) -> float:

@@ -90,7 +90,7 @@ class MyocardiumInferer(Inferer):
         model, findings = self._chosen_model(network, frames, flash, geometry)
         zoom = magnifications(frames, flash)
         given = None if box is None else displayed_boxes(box, geometry, len(frames))
-        detection = model.detect(frames, geometry, given, skipped=flash, pieces=zoom)
+        detection = model.detect(frames, geometry, given, skipped=flash, pieces=zoom, times_s=times_s)
         probabilities, crops = model.classify(frames, detection, geometry.aspect, self.tree_depth)
         landmarks, fit = fit_contours(
             model.shape_prior.model,

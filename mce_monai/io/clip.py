@@ -1,5 +1,8 @@
 """A 2D echo picture or clip as every reader returns it, and the limits on its size."""
 
+import math
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
@@ -7,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from mce_monai.compiled import thread_map
+from mce_monai.compiled import thread_stream
 from mce_monai.errors import InputError
 
 Item = TypeVar("Item")
@@ -16,7 +19,7 @@ MAX_FRAME_PIXELS = 4096 * 4096
 MAX_FRAMES = 20_000
 MAX_CLIP_PIXELS = 4_000_000_000
 MIN_SIDE = 16
-_FRAMES_AT_ONCE = 8
+_MOST_BYTES_IN_MEMORY = 600_000_000
 
 
 @dataclass
@@ -78,13 +81,26 @@ def sample_step(count: int, most_frames: int | None) -> int:
 
 def stack_frames(items: Iterable[Item], count: int, to_grey: Callable[[Item], np.ndarray]) -> np.ndarray:
     """Stack `to_grey` of `count` items as (T, H, W), a few at a time, so that no colour clip is in memory whole."""
-    frames, done, waiting = np.empty(0), 0, iter(items)
-    while batch := thread_map(to_grey, islice(waiting, _FRAMES_AT_ONCE)):
-        if done == 0:
-            frames = np.empty((count, *batch[0].shape), batch[0].dtype)
-        for frame in batch:
-            frames[done : done + 1] = frame
-            done += 1
+    waiting, frames, done = iter(items), np.empty(0), 0
+    for item in islice(waiting, 1):
+        first = to_grey(item)
+        frames, done = _room_for((count, *first.shape), first.dtype), 1
+        frames[0] = first
+
+    def store(numbered: tuple[int, Item]) -> int:
+        frames[numbered[0] : numbered[0] + 1] = to_grey(numbered[1])
+        return 1
+
+    done += sum(thread_stream(store, enumerate(waiting, start=1)))
     if done != count:
         raise InputError(f"the file holds {done} frames but its header says {count}")
     return frames
+
+
+def _room_for(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """A very long clip lies in a temporary file without a name, so that it takes only the memory that is to spare."""
+    size = math.prod(shape) * dtype.itemsize
+    if not _MOST_BYTES_IN_MEMORY < size < shutil.disk_usage(tempfile.gettempdir()).free / 2:
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))

@@ -1,13 +1,16 @@
 """Ultrasound DICOM: the displayed picture, its region calibration (PS3.3 C.8.5.5) and its timing (C.7.6.5)."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pydicom
+from PIL import Image
 from pydicom import uid
 from pydicom.encaps import generate_frames, parse_basic_offsets, parse_fragments
 from pydicom.pixels import apply_color_lut, convert_color_space, iter_pixels, pixel_array
@@ -21,6 +24,7 @@ from mce_monai.io.dicom_header import holds_volumes, read_dataset
 from mce_monai.io.pictures import read_video
 
 NO_PANES = "the file names no panes to choose from; crop it to the one that you want"
+_PLAIN_JPEG = ("YBR_FULL", "YBR_FULL_422", "MONOCHROME2")  # these mean in DICOM what they mean in any JPEG file
 _FORMAT_2D = 1
 _MOST_MISSING_FRAMES = 2
 _DATA_TISSUE, _DATA_COLOUR_FLOW = 1, 2
@@ -134,15 +138,35 @@ def _decode(
     is_grey = header.PhotometricInterpretation.startswith("MONOCHROME")
     white = 2 ** (header.BitsStored - header.PixelRepresentation) - 1 if is_grey else None
     wanted = range(0, count, sample_step(count, most_frames))
-    frames = stack_frames(iter_pixels(**source, indices=wanted if wanted.step > 1 else None), len(wanted), to_grey)
+    if syntax == uid.JPEGBaseline8Bit and header.PhotometricInterpretation in _PLAIN_JPEG:
+        with _pixel_data(path) as file:
+            jpegs = islice(generate_frames(file, number_of_frames=count), 0, count, wanted.step)
+            frames = stack_frames(jpegs, len(wanted), lambda jpeg: to_grey(_decoded_jpeg(jpeg, header)))
+    else:
+        frames = stack_frames(iter_pixels(**source, indices=wanted if wanted.step > 1 else None), len(wanted), to_grey)
     return Clip(frames, tint=name, white=white, count=count if wanted.step > 1 else None), count
+
+
+def _decoded_jpeg(jpeg: bytes, header: pydicom.Dataset) -> np.ndarray:
+    """pydicom decodes one frame at a time, and takes longer over YBR than Pillow takes over all of this."""
+    with Image.open(io.BytesIO(jpeg), formats=["JPEG"]) as picture:
+        if (*picture.size, len(picture.getbands())) != (header.Columns, header.Rows, header.SamplesPerPixel):
+            raise InputError("a frame has another size than the file's header says")
+        return np.asarray(picture)
+
+
+@contextmanager
+def _pixel_data(path: Path) -> Iterator[BinaryIO]:
+    """The file, from the start of its compressed frames."""
+    with path.open("rb") as file:
+        pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        file.seek(12, io.SEEK_CUR)  # the tag, the type and the length of the pixel data
+        yield file
 
 
 def _fragment_count(path: Path) -> int:
     """A compressed frame takes at least one fragment, so a header that counts more frames than that is wrong."""
-    with path.open("rb") as file:
-        pydicom.dcmread(file, stop_before_pixels=True, force=True)
-        file.seek(12, io.SEEK_CUR)  # the tag, the type and the length of the pixel data
+    with _pixel_data(path) as file:
         parse_basic_offsets(file)
         return parse_fragments(file)[0]
 

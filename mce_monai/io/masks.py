@@ -1,12 +1,15 @@
 """Writing label maps as NIfTI on their input's grid."""
 
 import gzip
+import io
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 
+from mce_monai.compiled import thread_stream
 from mce_monai.io.files import replacing
 from mce_monai.io.grids import GRID_SUFFIXES, NIFTI_SUFFIXES, stored_affine
 
@@ -47,8 +50,11 @@ def write_mask(
         header.set_xyzt_units("mm" if calibrated else "unknown")
     header.set_data_dtype(np.uint8)
     header.set_intent("label" if is_label else "none")
-    with replacing(path) as partial, partial.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, mtime=0) as file:
-        header.write_to(file)
-        file.write(bytes(header.get_data_offset() - file.tell()))
-        for plane in planes:
-            file.write(np.ascontiguousarray(plane, dtype=np.uint8).data)
+    header.write_to(start := io.BytesIO())
+    blocks = chain(
+        [start.getvalue().ljust(header.get_data_offset(), b"\0")],
+        (np.ascontiguousarray(plane, np.uint8).data for plane in planes),
+    )
+    # A gzip file may be a row of gzip files (RFC 1952), so threads can compress a plane each.
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.writelines(thread_stream(lambda block: gzip.compress(block, 1, mtime=0), blocks))

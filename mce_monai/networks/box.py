@@ -12,14 +12,14 @@ from monai.networks import eval_mode
 from torch import nn
 from torch.nn import functional
 
-from mce_monai.networks.layers import EncoderDecoder
+from mce_monai.networks.layers import EncoderDecoder, standardised
 from mce_monai.shape.boxes import box_from_landmarks
 from mce_monai.shape.detection import Detection, Geometry, Locator, detect_boxes, find_atria
 from mce_monai.shape.landmarks import CAVITY, CLASS_NAMES, LANDMARK_COUNT
 
 Targets = dict[str, torch.Tensor]
 
-_CPU_BATCH, _GPU_BATCH = 4, 64
+_CPU_BATCH, _GPU_BATCH = 8, 64
 _LEAST_AREA = 12  # pixels of a map; keeps the logarithm finite where a view shows no cavity
 
 
@@ -67,6 +67,7 @@ class BoxNetwork(nn.Module):
         given_boxes: np.ndarray | None = None,
         skipped: np.ndarray | None = None,
         pieces: np.ndarray | None = None,
+        times_s: np.ndarray | None = None,
     ) -> Detection:
         """Run `detect_boxes` on (T, H, W) 8-bit frames with this network, on whichever device it is.
 
@@ -84,6 +85,7 @@ class BoxNetwork(nn.Module):
                 with_companion=self.takes_companion,
                 skipped=skipped,
                 pieces=pieces,
+                times_s=times_s,
             )
         return found._replace(maps=found.maps[:, :2])
 
@@ -135,17 +137,19 @@ class DenseBoxNet(EncoderDecoder, BoxNetwork):
 
     def forward(self, views: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Give the (B, 76, 2) landmarks and the (B, classes, H / 2, W / 2) logits of (B, 1 or 2, H, W) views."""
-        normalised = functional.instance_norm(views.float(), eps=1.0)
+        normalised = standardised(views)
         if self.takes_companion:
             normalised = torch.cat([normalised[:, :1], normalised[:, -1:] - normalised[:, :1]], dim=1)
         levels = self.levels(normalised)
         logits = self.heat_maps(levels[1])
         centres = 4 * torch.arange(logits.shape[-1], device=views.device) + 1.5
         grid = torch.stack(torch.meshgrid(centres, centres, indexing="xy"), dim=2).flatten(0, 1)
-        return logits.flatten(2).softmax(dim=2) @ grid, self.classes(levels[0])
+        shares = logits.movedim(1, -1).flatten(1, 2).softmax(dim=1)  # in the order that the logits are stored in
+        return (grid.T @ shares).mT, self.classes(levels[0])
 
     def locate(self, views: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
-        landmarks, logits = self(views)
+        landmarks, logits = self.folded()(views)
+        logits = logits.contiguous()
         maps = torch.cat([logits[:, : len(CLASS_NAMES)].softmax(dim=1), logits[:, len(CLASS_NAMES) :].sigmoid()], dim=1)
         return box_from_landmarks(landmarks.double().cpu().numpy()), maps.cpu().numpy()
 
@@ -158,14 +162,14 @@ class DenseBoxNet(EncoderDecoder, BoxNetwork):
         errors = errors * ((wanted - size / 2).abs() < 0.6 * size).all(dim=2, keepdim=True)
         label = targets["label"]
         shares = functional.avg_pool2d(torch.cat([label == c for c in range(len(CLASS_NAMES))], dim=1).float(), 2)
-        per_view = 1 - _soft_dice(logits.softmax(dim=1)[:, 1:], shares[:, 1:]) + (8 / size) * errors.mean((1, 2))
+        per_view = 1 - soft_dice(logits.softmax(dim=1)[:, 1:], shares[:, 1:]) + (8 / size) * errors.mean((1, 2))
         total = 2 * functional.cross_entropy(logits, shares) + (per_view * present).mean()
         if self.takes_companion:
             total = total + _ejection_error(logits, shares, targets["pairs_with_next"] * present)
         if self.gives_atrium:
             truth = functional.avg_pool2d(targets["atrium"].float(), 2)
             entropy = functional.binary_cross_entropy_with_logits(atrium, truth, reduction="none").mean((1, 2, 3))
-            per_view = 2 * entropy + 0.3 * (1 - _soft_dice(atrium.sigmoid(), truth)) * present
+            per_view = 2 * entropy + 0.3 * (1 - soft_dice(atrium.sigmoid(), truth)) * present
             total = total + (per_view * targets["has_atrium"]).mean()
         return total
 
@@ -177,6 +181,7 @@ class DenseBoxNet(EncoderDecoder, BoxNetwork):
                 state[name].zero_()
             shared = tuple(slice(min(sides)) for sides in zip(state[name].shape, theirs.shape, strict=True))
             state[name][shared] = theirs[shared]
+        self.load_state_dict(state)
 
 
 def _ejection_error(logits: torch.Tensor, shares: torch.Tensor, pairs_with_next: torch.Tensor) -> torch.Tensor:
@@ -187,8 +192,8 @@ def _ejection_error(logits: torch.Tensor, shares: torch.Tensor, pairs_with_next:
     return (differences * weights).sum() / weights.sum().clamp(min=1)
 
 
-def _soft_dice(maps: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
-    """The (B,) mean over the channels of (B, C, H, W) maps."""
+def soft_dice(maps: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+    """Give the (B,) soft Dice of (B, C, H, W) maps, as a mean over their channels."""
     return ((2 * (maps * truth).sum((2, 3)) + 1) / ((maps * maps + truth * truth).sum((2, 3)) + 1)).mean(dim=1)
 
 

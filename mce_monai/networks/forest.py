@@ -72,13 +72,13 @@ class RandomForest(Resizable):
         if not shaped or (len(trees.roots) > 0 and len(self.outlines) != self.features.shape_count):
             raise InputError("the forest is damaged: its outlines do not match its shape-model tests")
 
-    def predict(self, images: np.ndarray, trees: Sequence[int] | None = None) -> np.ndarray:
-        """Do what `forward` does, on an 8-bit array, with all trees or with the listed ones."""
+    def predict(self, images: np.ndarray, trees: Sequence[int] | None = None, step: int = 1) -> np.ndarray:
+        """Do what `forward` does, on an 8-bit array, with all trees or the listed ones, at every `step`th pixel."""
         predictor = self._predictor
         if predictor is None or predictor.shape != images.shape[2:]:
             kind = EntangledPredictor if self.features.entangled_depths else Predictor
             predictor = self._predictor = kind(self.trees, self.features, images.shape[2:], as_array(self.outlines))
-        return predictor(images, trees)
+        return predictor(images, trees, step)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return torch.from_numpy(self.predict(as_grey_levels(images))).to(images.device)

@@ -11,11 +11,11 @@ from monai.data import MetaTensor
 from torch import nn
 
 from mce_monai.clinical.views import standard_view
-from mce_monai.compiled import thread_map
+from mce_monai.compiled import chunks, thread_map
 from mce_monai.errors import InputError
 from mce_monai.forest.features import Features
 from mce_monai.imaging.intensity import equalize
-from mce_monai.imaging.warp import move_points, warp
+from mce_monai.imaging.warp import affine, move_points, warp
 from mce_monai.networks.box import BoxNetwork, CaffeNet, DenseBoxNet, one_thread_per_operation
 from mce_monai.networks.forest import RandomForest
 from mce_monai.networks.stored import Resizable, StoredModel, load_model
@@ -30,7 +30,7 @@ from mce_monai.shape.model import ShapeModel, in_box_coordinates
 from mce_monai.tensors import as_array, aspect_of, batch_like, geometry_of, grey_frames_of, image_like, landmarks_of
 
 BOX_NETWORKS: dict[str, type[BoxNetwork]] = {"dense": DenseBoxNet, "caffenet": CaffeNet, "unet": PlaneUNet}
-_FRAMES_TO_CHOOSE_BY = 4
+_FRAMES_TO_CHOOSE_BY, _FRAMES_AT_ONCE = 4, 32
 
 
 class ShapePrior(Resizable):
@@ -145,11 +145,14 @@ class MyocardiumModel(StoredModel):
         given_boxes: np.ndarray | None = None,
         skipped: np.ndarray | None = None,
         pieces: np.ndarray | None = None,
+        times_s: np.ndarray | None = None,
     ) -> Detection:
         """Run the box network on (T, H, W) 8-bit frames. With (T, 5) `given_boxes`, it runs only if its maps count."""
         if given_boxes is not None and not self.uses_context:
             return Detection(given_boxes, np.zeros((len(frames), 0, 1, 1)), np.eye(3), np.ones(len(frames)))
-        return self.box_network.detect(frames, geometry, self.settings["second_pass"], given_boxes, skipped, pieces)
+        return self.box_network.detect(
+            frames, geometry, self.settings["second_pass"], given_boxes, skipped, pieces, times_s
+        )
 
     def classify(
         self, frames: np.ndarray, detection: Detection, aspect: float, tree_depth: int | None = None
@@ -161,13 +164,23 @@ class MyocardiumModel(StoredModel):
         """
         size, margin = tuple(self.settings["crop_size"]), self.settings["crop_margin"]
         to_picture = crop_to_picture(detection.boxes, size, margin, aspect=aspect)
-        channels = [equalize(warp(frames, to_picture, size))[:, None]]
-        if self.uses_context:
-            channels.append(warp_channels(detection.maps, np.linalg.inv(detection.map_to_picture) @ to_picture, size))
-        # The forest was grown on MONAI's axis order, with x first.
-        probabilities = self.forest.pruned(tree_depth).predict(np.concatenate(channels, axis=1).swapaxes(2, 3))
-        probabilities = probabilities.swapaxes(2, 3)
-        return probabilities, Crops(probabilities[:, 1:], box_in_crop(size, margin), to_picture)
+        to_maps = np.linalg.inv(detection.map_to_picture) @ to_picture if self.uses_context else None
+        # The network's maps are half as fine as the crop, so behind them every other pixel is enough.
+        forest, step = self.forest.pruned(tree_depth), 1 + self.uses_context
+        probabilities = np.empty((len(frames), forest.classes, -(-size[1] // step), -(-size[0] // step)), np.float32)
+
+        def classify_part(part: slice) -> None:
+            channels = [equalize(warp(frames[part], to_picture[part], size))[:, None]]
+            if to_maps is not None:
+                channels.append(warp_channels(detection.maps[part], to_maps[part], size))
+            # The forest was grown on MONAI's axis order, with x first.
+            probabilities[part] = forest.predict(np.concatenate(channels, axis=1).swapaxes(2, 3), step=step).swapaxes(
+                2, 3
+            )
+
+        thread_map(classify_part, chunks(len(frames), most=_FRAMES_AT_ONCE))
+        box_to_map = affine(scale=1 / step) @ box_in_crop(size, margin)
+        return probabilities, Crops(probabilities[:, 1:], box_to_map, to_picture @ affine(scale=step))
 
     def probabilities(self, image: NdarrayOrTensor) -> MetaTensor:
         """Give the class probabilities of one picture or clip, without a batch axis, on its own grid."""

@@ -11,13 +11,13 @@ from torch.nn import functional
 
 from mce_monai.clinical.views import PICTURE_KINDS, mirror_of
 from mce_monai.networks.box import Targets, one_thread_per_operation
-from mce_monai.networks.layers import convolution
+from mce_monai.networks.layers import Foldable, convolution, standardised
 from mce_monai.networks.stored import StoredModel
 
 _MIRRORED_ORDER = [PICTURE_KINDS.index(mirror_of(kind)) for kind in PICTURE_KINDS]
 
 
-class ViewModel(StoredModel):
+class ViewModel(StoredModel, Foldable):
     """Gives the logits of `PICTURE_KINDS` for (B, 1, size, size) views of a whole sector, in picture order.
 
     Args:
@@ -40,7 +40,7 @@ class ViewModel(StoredModel):
         self.head = nn.Linear(widths[-1], len(PICTURE_KINDS))
 
     def forward(self, views: torch.Tensor) -> torch.Tensor:
-        features = functional.instance_norm(views.float(), eps=1.0).contiguous(memory_format=torch.channels_last)
+        features = standardised(views).contiguous(memory_format=torch.channels_last)
         features = self.entries[0](features)
         for entry, block in zip(self.entries[1:], self.blocks, strict=True):
             features = entry(features)
@@ -55,5 +55,5 @@ class ViewModel(StoredModel):
         """Give the (T, kinds) probabilities of (T, size, size) views, each judged along with its mirror image."""
         with torch.inference_mode(), one_thread_per_operation():
             batch = torch.from_numpy(views[:, None].copy()).to(self.head.weight.device)
-            own, mirrored = self(torch.cat([batch, batch.flip(3)])).chunk(2)
+            own, mirrored = self.folded()(torch.cat([batch, batch.flip(3)])).chunk(2)
             return ((own + mirrored[:, _MIRRORED_ORDER]) / 2).softmax(dim=1).cpu().numpy()

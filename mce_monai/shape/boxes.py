@@ -31,11 +31,13 @@ def box_at_angle(points: np.ndarray, angle_deg: np.ndarray, *, aspect: float = 1
         >>> box_at_angle(np.array([[0, 0], [4, 10]]), np.array(0.0)).tolist()
         [2.0, 5.0, 4.0, 10.0, 0.0]
     """
-    to_pixels = affine(scale=(1, 1 / aspect)) @ affine(angle_deg=angle_deg)
-    upright = move_points(points, np.linalg.inv(to_pixels))
-    low, high = upright.min(axis=-2), upright.max(axis=-2)
-    centre = move_points((low + high)[..., None, :] / 2, to_pixels)[..., 0, :]
-    return np.concatenate([centre, np.maximum(high - low, 1.0), np.asarray(angle_deg)[..., None]], axis=-1)
+    # As complex numbers, points turn by one multiplication.
+    turn = np.exp(1j * np.radians(angle_deg))
+    upright = (points[..., 0] + 1j * aspect * points[..., 1]) / turn[..., None]
+    (left, top), (right, bottom) = ((end(upright.real, -1), end(upright.imag, -1)) for end in (np.min, np.max))
+    centre = turn * (left + right + 1j * (top + bottom)) / 2
+    sides = np.maximum([right - left, bottom - top], 1.0)
+    return np.stack(np.broadcast_arrays(centre.real, centre.imag / aspect, *sides, angle_deg), axis=-1)
 
 
 def box_matrix(box: np.ndarray, *, aspect: float = 1.0) -> np.ndarray:

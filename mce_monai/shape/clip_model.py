@@ -70,7 +70,7 @@ def bridged(values: np.ndarray, unseen: np.ndarray) -> np.ndarray:
 
 def misfits(landmarks: np.ndarray, model: np.ndarray) -> np.ndarray:
     """Give the (T,) mean distances between two sets of (T, 76, 2) landmarks, in cavity lengths."""
-    return np.linalg.norm(landmarks - model, axis=2).mean(axis=1) / cavity_length(model)
+    return np.hypot(*np.moveaxis(landmarks - model, 2, 0)).mean(axis=1) / cavity_length(model)
 
 
 def smooth_in_time(values: np.ndarray, area: np.ndarray, trust: np.ndarray) -> np.ndarray:

@@ -1,18 +1,20 @@
 """From probability maps to each frame's contour in the picture, with the signs of how well it fits."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mce_monai.compiled import thread_map
+from mce_monai.compiled import chunks, thread_map
 from mce_monai.errors import InputError
 from mce_monai.imaging.warp import move_points
 from mce_monai.shape.after_flash import carried_over_flashes
 from mce_monai.shape.boxes import box_from_map, box_in_crop
 from mce_monai.shape.clip_model import LEAST_TRUST, bridged, misfits, smooth_clip
 from mce_monai.shape.crops import crop_to_picture, warp_channels
-from mce_monai.shape.fit import POSE_COUNT, ShapeFitter
+from mce_monai.shape.descent import POSE_COUNT
+from mce_monai.shape.fit import ShapeFitter
 from mce_monai.shape.landmarks import MIRRORED
 from mce_monai.shape.model import ShapeModel
 from mce_monai.shape.quality import border_uncertainty, quality_score, relative_uncertainty
@@ -36,7 +38,7 @@ class FitSettings:
     temporal_weight: float = 300.0
     """How firmly frames are tied together, which under `paper` is beta; 0 fits each frame by itself."""
     temporal: Temporal = "clip"
-    """`clip` for the model of `smooth_clip`, or `paper` for equation 4."""
+    """`clip` for the model of `smooth_clip`, or `paper` for equation 4 and the paper's pattern search."""
 
     def __post_init__(self) -> None:
         if self.temporal not in ("clip", "paper"):
@@ -120,18 +122,22 @@ def fit_contours(
     """
     count, square_pixels = len(crops.class_maps), np.array([1, aspect])
     skipped = np.zeros(count, bool) if skipped is None else skipped
-    fitter = ShapeFitter(model, crops.box_to_map, alpha=settings.alpha, limit=settings.limit)
+    parts = chunks(count, most=64)
+    fitter = ShapeFitter(
+        model, crops.box_to_map, alpha=settings.alpha, limit=settings.limit, pattern_search=settings.temporal == "paper"
+    )
     if settings.temporal == "paper" and settings.temporal_weight > 0:
         fits = fit_sequence(fitter, crops.class_maps, settings.temporal_weight, skipped)
     else:
-        fits = thread_map(fitter.fit, crops.class_maps)
-    landmarks = move_points(np.stack([fit.landmarks for fit in fits]), crops.map_to_picture)
-    errors = np.stack([border_uncertainty(maps, f.landmarks) for maps, f in zip(crops.class_maps, fits, strict=True)])
+        fits = [*chain(*thread_map(lambda part: [*map(fitter.fit, crops.class_maps[part])], parts))]
+    in_maps = np.stack([fit.landmarks for fit in fits])
+    landmarks = move_points(in_maps, crops.map_to_picture)
+    errors = np.concatenate(thread_map(lambda part: border_uncertainty(crops.class_maps[part], in_maps[part]), parts))
     uncertainty = np.linalg.norm(errors @ crops.map_to_picture[:, :2, :2].swapaxes(1, 2) * square_pixels, axis=2)
     if np.linalg.det(crops.map_to_picture[0]) < 0:  # landmarks run from the picture's left, also on a mirrored display
         landmarks, uncertainty = landmarks[:, MIRRORED], uncertainty[:, MIRRORED]
     agreement = np.array([fit.agreement for fit in fits])
-    prior_distance = np.array([np.linalg.norm(fit.parameters[:-POSE_COUNT]) for fit in fits])
+    prior_distance = np.linalg.norm([fit.parameters[:-POSE_COUNT] for fit in fits], axis=1)
     own = landmarks * square_pixels
     quality = quality_score(
         misfit=1 - agreement,

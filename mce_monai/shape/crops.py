@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from mce_monai.imaging.warp import warp
-from mce_monai.shape.boxes import box_in_crop, box_matrix
+from mce_monai.compiled import thread_map
+from mce_monai.imaging.warp import affine, move_points, warp
+from mce_monai.shape.boxes import CORNERS, box_in_crop, box_matrix
 
 
 def crop_to_picture(boxes: np.ndarray, size: Sequence[int], margin: float, *, aspect: float = 1.0) -> np.ndarray:
@@ -48,5 +49,19 @@ def restore_probabilities(class_maps: np.ndarray, map_to_picture: np.ndarray, si
     Returns:
         (T, 1 + C, H, W) probabilities, with the background first.
     """
-    classes = warp_channels(class_maps, np.linalg.inv(map_to_picture), size)
-    return np.concatenate([np.maximum(1 - classes.sum(axis=1, keepdims=True), 0), classes], axis=1)
+    count, classes, height, width = class_maps.shape
+    restored = np.zeros((count, 1 + classes, size[1], size[0]), np.float32)
+    map_to_picture = np.broadcast_to(map_to_picture, (count, 3, 3))
+    corners = move_points((CORNERS + 0.5) * [width, height] - 0.5, map_to_picture)
+
+    def restore(frame: int) -> None:
+        low, high = (
+            np.clip(end(corners[frame], 0) + margin, 0, size).astype(int) for end, margin in ((np.min, -1), (np.max, 2))
+        )
+        covered = restored[frame, :, low[1] : high[1], low[0] : high[0]]
+        to_map = np.linalg.inv(map_to_picture[frame]) @ affine(shift=low)
+        covered[1:], restored[frame, 0] = warp(class_maps[frame], to_map, tuple(high - low)), 1
+        covered[0] = np.maximum(1 - covered[1:].sum(axis=0), 0)
+
+    thread_map(restore, range(count))
+    return restored

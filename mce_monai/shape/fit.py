@@ -1,4 +1,4 @@
-"""Fitting the shape model to one probability map by pattern search (Li et al., equations 3 and 4).
+"""Fitting the shape model to one probability map (Li et al., equations 3 and 4), and the paper's pattern search.
 
 The squared difference between a map p and a polygon's mask is a constant plus the sum of 1 - 2p inside the polygon.
 Running sums along the rows turn that into a walk round the outline (Green's theorem), so no mask is ever drawn.
@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mce_monai.compiled import kernel
-from mce_monai.imaging.polygons import crosses_itself, signed_area
+from mce_monai.imaging.polygons import crosses_itself
 from mce_monai.imaging.warp import move_points
-from mce_monai.shape.landmarks import ENDOCARDIUM
+from mce_monai.shape.descent import POSE_COUNT, descend, stiffness_of
 from mce_monai.shape.model import ShapeModel
 
-POSE_COUNT = 5  # shift in x and y, log scale in x and y, turn in radians
 _PAPER_BOX_AREA = 242 * 208
 _POSE_LIMITS = np.array([0.25, 0.25, 0.35, 0.35, 0.4])  # shifts as shares of the box
 _FIRST_STEP, _LAST_STEP = 2.0, 0.1  # a step of 1 moves the landmarks by about a hundredth of the box
 _MAX_SWEEPS = 200
+_SHARPEST_BORDER = 0.012  # of the box
 
 
 class Fit(NamedTuple):
@@ -42,9 +42,12 @@ class ShapeFitter:
         box_to_map: the 3 x 3 matrix from box coordinates to the maps' pixels. It must not turn; see `box_in_crop`.
         alpha: the weight of the shape prior for the paper's 242 x 208 box, which is scaled to this one by area.
         limit: s, the bound on each shape coefficient, in standard deviations.
+        pattern_search: minimise as the paper does, and not along the gradient. Equation 4 always is.
     """
 
-    def __init__(self, model: ShapeModel, box_to_map: np.ndarray, *, alpha: float, limit: float) -> None:
+    def __init__(
+        self, model: ShapeModel, box_to_map: np.ndarray, *, alpha: float, limit: float, pattern_search: bool = False
+    ) -> None:
         size, self.centre = np.diag(box_to_map)[:2], box_to_map[:2, 2].copy()
         self.mean = move_points(model.mean, box_to_map) - self.centre
         self.modes = np.ascontiguousarray(model.modes * size)
@@ -55,6 +58,8 @@ class ShapeFitter:
         moves = np.concatenate([np.sqrt((self.modes**2).sum(axis=2).mean(axis=1)), [1, 1], spread, [np.hypot(*spread)]])
         self.steps = np.minimum(size.max() / 100 / moves, self.bounds / 4)
         self.taps = max(1, round(size.max() / 50))
+        self.pattern_search = pattern_search
+        self.stiffness = stiffness_of(self.mean, self.modes, _SHARPEST_BORDER * size.max())
 
     def fit(
         self,
@@ -76,31 +81,27 @@ class ShapeFitter:
             The fit, whose outline does not cross itself.
         """
         parameters = np.zeros(len(self.bounds)) if start is None else start.copy()
+        is_searched = self.pattern_search or anchor is not None
         anchor_weight = 0.0 if anchor is None else temporal_weight / self.mean.size
         anchor = self.mean if anchor is None else np.ascontiguousarray(anchor)
-        tables = _running_sums(np.ascontiguousarray(probabilities, dtype=np.float32))
+        probabilities = np.ascontiguousarray(probabilities, dtype=np.float32)
+        tables, model, bounds = _running_sums(probabilities), (self.mean, self.modes, self.centre), self.bounds.copy()
         # An outline that crosses itself is fitted again within narrower bounds; the mean shape never does.
-        for freedom in (1.0, 0.5, 0.25, 0.0):
-            bounds = self.bounds * np.where(np.arange(len(parameters)) < len(self.modes), freedom, 1)
-            parameters = np.clip(parameters, -bounds, bounds)
-            landmarks, unposed, data_term = _search(
-                tables,
-                self.taps,
-                self.mean,
-                self.modes,
-                self.centre,
-                self.prior_weight,
-                anchor,
-                anchor_weight,
-                bounds,
-                self.steps,
-                parameters,
-            )
+        for narrowing in (0.5, 0.5, 0.0, 0.0):
+            if is_searched:
+                weights = self.prior_weight, anchor, anchor_weight
+                landmarks, unposed = _search(tables, self.taps, *model, *weights, bounds, self.steps, parameters)
+            else:
+                landmarks, unposed = descend(
+                    probabilities, *model, self.stiffness, self.prior_weight, bounds, parameters
+                )
             if not crosses_itself(landmarks):
                 break
-        area = -signed_area(landmarks) + (signed_area(landmarks[ENDOCARDIUM]) if len(probabilities) == 2 else 0)
-        agreement = (area - data_term) / (area + np.square(probabilities).sum(dtype=np.float64))
-        return Fit(parameters, landmarks, unposed + self.centre, float(np.clip(agreement, 0, 1)))
+            bounds[:-POSE_COUNT] *= narrowing
+            parameters = np.clip(parameters, -bounds, bounds)
+        area, data_term = _area_and_data_term(tables, self.taps, landmarks)
+        agreement = (area - data_term) / (area + float(np.vdot(probabilities, probabilities)))
+        return Fit(parameters, landmarks, unposed + self.centre, min(max(agreement, 0.0), 1.0))
 
 
 @kernel
@@ -128,15 +129,15 @@ def _running_sums(probabilities: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _data_term(tables: np.ndarray, taps: int, points: np.ndarray) -> float:
-    """Return the sum of 1 - 2p over the wall and, if it has a map, over the cavity.
+def _area_and_data_term(tables: np.ndarray, taps: int, points: np.ndarray) -> tuple[float, float]:
+    """Return the sums of 1, and of 1 - 2p, over the wall and, if it has a map, over the cavity.
 
     Args:
         tables: the map's `_running_sums`.
         taps: how many places on each edge the tables are read at.
         points: the (76, 2) landmarks, in the map's pixels.
     """
-    count, total = len(points), 0.0
+    count, area, total = len(points), 0.0, 0.0
     last_y, last_x, share = tables.shape[1] - 2.0, tables.shape[2] - 2.0, 1 / taps
     for edge in range(count + 1):
         if edge == count:  # the mitral plane, which closes the cavity
@@ -154,8 +155,9 @@ def _data_term(tables: np.ndarray, taps: int, points: np.ndarray) -> float:
             upper = (1 - fx) * tables[side, row, column] + fx * tables[side, row, column + 1]
             lower = (1 - fx) * tables[side, row + 1, column] + fx * tables[side, row + 1, column + 1]
             along += (1 - fy) * upper + fy * lower
-        total += dy * (along * share + tables[side, -1, -1] * (x0 + dx / 2))
-    return total
+        area += dy * tables[side, -1, -1] * (x0 + dx / 2)
+        total += dy * along * share
+    return area, area + total
 
 
 @kernel
@@ -211,7 +213,8 @@ def _energy(
                 drift += (unposed[index, axis] + centre[axis] - anchor[index, axis]) ** 2
     for mode in range(count):
         prior += abs(parameters[mode])
-    return _data_term(tables, taps, posed) + prior_weight * prior + anchor_weight * drift + 10 * _crossing(posed)
+    _, data_term = _area_and_data_term(tables, taps, posed)
+    return data_term + prior_weight * prior + anchor_weight * drift + 10 * _crossing(posed)
 
 
 @kernel
@@ -227,7 +230,7 @@ def _search(
     bounds: np.ndarray,
     steps: np.ndarray,
     parameters: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, float]:
+) -> tuple[np.ndarray, np.ndarray]:
     """Minimise `_energy`: try each parameter up and down, pose first, and halve its step if neither is better.
 
     Args:
@@ -244,8 +247,7 @@ def _search(
         parameters: the (K + 5,) start, which is overwritten with the result.
 
     Returns:
-        The (76, 2) landmarks in the map's pixels, the shape before its pose in pixels from the box's centre, and the
-        data term.
+        The (76, 2) landmarks in the map's pixels, and the shape before its pose in pixels from the box's centre.
     """
     shape, trial, posed = mean.copy(), np.empty_like(mean), np.empty_like(mean)
     for mode in range(len(modes)):
@@ -275,4 +277,4 @@ def _search(
                     break
                 parameters[index] = before
     _energy(tables, taps, shape, *terms)  # `posed` still holds the last trial, which may have been refused
-    return posed, shape, _data_term(tables, taps, posed)
+    return posed, shape

@@ -9,6 +9,7 @@ from scipy import ndimage
 from skimage.measure import find_contours
 from skimage.morphology import convex_hull_image
 
+from mce_monai.compiled import chunks, thread_map
 from mce_monai.errors import InputError
 from mce_monai.imaging.polygons import arc_lengths, crosses_itself, fill_polygon, points_along, signed_area
 from mce_monai.imaging.regions import largest_component
@@ -101,12 +102,18 @@ def landmarks_from_cavity(cavity: np.ndarray, guide: np.ndarray, *, aspect: floa
 
 
 def label_from_landmarks(landmarks: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Draw (76, 2) landmarks in pixels as an 8-bit map of `CAVITY` and `WALL` with `shape` (height, width).
+    """Draw (..., 76, 2) landmarks in pixels as 8-bit maps of `CAVITY` and `WALL` with `shape` (height, width).
 
     NaN landmarks give an empty map.
     """
-    label = fill_polygon(np.zeros(shape, np.uint8), landmarks[ENDOCARDIUM], CAVITY)
-    return fill_polygon(label, landmarks, WALL)
+    outlines = landmarks.reshape(-1, *landmarks.shape[-2:])
+    labels = np.zeros((len(outlines), *shape), np.uint8)
+
+    def draw(part: slice) -> None:
+        fill_polygon(fill_polygon(labels[part], outlines[part, ENDOCARDIUM], CAVITY), outlines[part], WALL)
+
+    thread_map(draw, chunks(len(labels)))
+    return labels.reshape(*landmarks.shape[:-2], *shape)
 
 
 def base_of(landmarks: np.ndarray) -> np.ndarray:

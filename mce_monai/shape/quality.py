@@ -4,7 +4,7 @@ import numpy as np
 
 from mce_monai.imaging.polygons import outline_normals, signed_area
 from mce_monai.imaging.warp import remap
-from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM, LANDMARK_COUNT, cavity_length
+from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM, cavity_length
 
 _REACH = 0.07  # of the cavity's length, on each side of a border
 _PLACES = (np.arange(12) - 5.5) / 6
@@ -21,21 +21,21 @@ def border_uncertainty(probabilities: np.ndarray, landmarks: np.ndarray) -> np.n
     distance of the true border: it grows with blur and with misfit.
 
     Args:
-        probabilities: (2, H, W) maps of the cavity and the wall, or (1, H, W) of the wall alone.
-        landmarks: (76, 2) landmarks in the maps' pixels.
+        probabilities: (T, 2, H, W) maps of the cavity and the wall, or (T, 1, H, W) of the wall alone.
+        landmarks: (T, 76, 2) landmarks in the maps' pixels.
 
     Returns:
-        (76, 2) vectors in pixels, along each landmark's normal away from the cavity, and as long as that distance.
+        (T, 76, 2) vectors in pixels, along each landmark's normal away from the cavity, and as long as that distance.
     """
     # The wall's own map has a second border close by, so less of it is looked at.
-    reach = _REACH * cavity_length(landmarks) / (1 if len(probabilities) == 2 else 2)
-    inner = probabilities[0] if len(probabilities) == 2 else 1 - probabilities[0]
-    vectors = np.empty((LANDMARK_COUNT, 2))
-    for indices, inside in ((EPICARDIUM, probabilities.sum(axis=0)), (ENDOCARDIUM, inner)):
-        outward = outline_normals(landmarks[indices], closed=False)
-        points = landmarks[indices, None] + reach * _PLACES[:, None] * outward[:, None]
-        errors = np.abs(remap(inside, points[..., 0], points[..., 1]) - (_PLACES < 0))
-        vectors[indices] = outward * (2 * reach * errors.mean(axis=1, keepdims=True))
+    has_cavity = probabilities.shape[1] == 2
+    reach = _REACH * cavity_length(landmarks)[:, None, None] / (1 if has_cavity else 2)
+    inner = probabilities[:, 0] if has_cavity else 1 - probabilities[:, 0]
+    vectors = np.empty_like(landmarks)
+    for indices, inside in ((EPICARDIUM, probabilities.sum(axis=1)), (ENDOCARDIUM, inner)):
+        outward = reach * outline_normals(landmarks[:, indices], closed=False)
+        x, y = (landmarks[:, indices, axis, None] + _PLACES * outward[..., axis, None] for axis in (0, 1))
+        vectors[:, indices] = 2 * outward * np.abs(remap(inside, x, y) - (_PLACES < 0)).mean(axis=2, keepdims=True)
     return vectors
 
 

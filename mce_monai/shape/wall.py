@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mce_monai.imaging.polygons import arc_lengths, points_along
+from mce_monai.imaging.polygons import arc_lengths, nearest_on_line, points_along
 from mce_monai.shape.landmarks import ENDO_APEX, ENDOCARDIUM, EPICARDIUM, base_of
 
 PART_COUNT = 7
@@ -33,21 +33,22 @@ def wall_part(across: np.ndarray, up: np.ndarray) -> np.ndarray:
 
 
 def transmural_lines(landmarks: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Lay `count` lines across the wall of (76, 2) landmarks, in order from the left hinge to the right.
+    """Lay `count` lines across the wall of (..., 76, 2) landmarks, in order from the left hinge to the right.
 
     Returns:
-        The lines' (`count`, 2) inner ends, evenly spaced on the endocardium and clear of the hinges, and their
-        (`count`, 2) outer ends, each the nearest point of the epicardium.
+        The lines' (..., `count`, 2) inner ends, evenly spaced on the endocardium and clear of the hinges, and their
+        outer ends, each the nearest point of the epicardium.
     """
-    endocardium = landmarks[ENDOCARDIUM]
-    inner = points_along(endocardium, np.linspace(0.02, 0.98, count) * arc_lengths(endocardium)[-1])
+    endocardium = landmarks[..., ENDOCARDIUM, :]
+    inner = points_along(endocardium, np.linspace(0.02, 0.98, count) * arc_lengths(endocardium)[..., -1:])
     # The first two stretches on each side are the wall's cut end, not its outside.
-    epicardium = landmarks[EPICARDIUM[2:-2]]
-    starts, edges = epicardium[:-1], np.diff(epicardium, axis=0)
-    along = np.einsum("pec,ec->pe", inner[:, None] - starts, edges) / np.maximum((edges**2).sum(axis=1), 1e-12)
-    nearest_on_edge = starts + np.clip(along, 0, 1)[..., None] * edges
-    nearest_edge = ((nearest_on_edge - inner[:, None]) ** 2).sum(axis=2).argmin(axis=1)
-    return inner, nearest_on_edge[np.arange(count), nearest_edge]
+    return inner, nearest_on_line(landmarks[..., EPICARDIUM[2:-2], :], inner)
+
+
+def thicknesses(landmarks: np.ndarray) -> np.ndarray:
+    """Return the wall's (..., 22) thicknesses at evenly spaced places of (..., 76, 2) landmarks, in their unit."""
+    inner, outer = transmural_lines(landmarks, 24)
+    return np.linalg.norm(outer - inner, axis=-1)[..., 1:-1]
 
 
 def thinned(landmarks: np.ndarray, share: float) -> np.ndarray:

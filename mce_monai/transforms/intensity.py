@@ -7,6 +7,7 @@ from monai.config import KeysCollection, NdarrayOrTensor
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
+from mce_monai.compiled import chunks, thread_map
 from mce_monai.imaging.intensity import equalize
 from mce_monai.imaging.polygons import polygon_mask
 from mce_monai.imaging.sector import SAMPLED_FRAMES, find_sector
@@ -29,7 +30,11 @@ class IsolateSector(Transform):
     def __call__(self, image: NdarrayOrTensor) -> MetaTensor:
         frames = precise_frames_of(image)
         outline = find_sector(as_grey_levels(frames[:: math.ceil(len(frames) / SAMPLED_FRAMES)]))
-        kept = np.multiply(frames, polygon_mask(outline, frames.shape[1:]), out=frames if self.in_place else None)
+        kept, inside = (
+            frames if self.in_place else np.empty_like(frames),
+            polygon_mask(outline, frames.shape[1:]).view(np.uint8),
+        )
+        thread_map(lambda part: np.multiply(frames[part], inside, out=kept[part]), chunks(len(frames)))
         return image_like(kept[:, None], image, sector_outline=outline_in_world(outline, image))
 
 

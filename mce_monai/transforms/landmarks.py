@@ -117,7 +117,7 @@ class LandmarksToLabel(Transform):
     def __call__(self, landmarks: NdarrayOrTensor, image: NdarrayOrTensor) -> MetaTensor:
         landmarks_of(landmarks)
         shape = frames_of(image).shape[2:]
-        frames = np.stack([label_from_landmarks(points, shape) for points in points_on(landmarks, image)])
+        frames = label_from_landmarks(points_on(landmarks, image), shape)
         return image_like(frames[:, None], image)
 
 

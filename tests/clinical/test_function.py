@@ -9,10 +9,11 @@ from mce_monai.clinical.beats import Beat
 from mce_monai.clinical.biplane import biplane
 from mce_monai.clinical.coverage import assess_coverage
 from mce_monai.clinical.discs import disc_volume, discs_of
-from mce_monai.clinical.function import measure_function, wall_thickness
+from mce_monai.clinical.function import measure_function
 from mce_monai.clinical.strain import segment_strain
 from mce_monai.imaging.warp import affine, move_points, remap
 from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM
+from mce_monai.shape.wall import thicknesses
 from mce_monai.simulate.parts import contraction
 
 
@@ -36,7 +37,7 @@ def test_discs_are_within_1_percent_on_an_ellipsoid(angle):
 
 
 def test_wall_thickness_is_measured_across_the_wall():
-    assert wall_thickness(half_ellipse(40, 40, wall=9)) == pytest.approx(9, abs=0.1)
+    assert thicknesses(half_ellipse(40, 40, wall=9)).mean() == pytest.approx(9, abs=0.1)
 
 
 @pytest.mark.parametrize("start", [0.0, 0.25, 0.55, 0.8])

@@ -71,6 +71,8 @@ def test_prediction_equals_walking_each_pixel_down_each_tree(shape):
     np.testing.assert_allclose(
         Predictor(trees, features, shape)(image[None])[0], expected / expected.sum(axis=0), atol=1e-6
     )
+    every_other = (expected / expected.sum(axis=0))[:, *[slice(None, None, 2)] * len(shape)]
+    np.testing.assert_allclose(Predictor(trees, features, shape)(image[None], step=2)[0], every_other, atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -6,8 +6,15 @@ from scipy import ndimage
 from skimage.measure import points_in_poly
 
 from mce_monai.errors import InputError
-from mce_monai.imaging.intensity import equalize, to_grey_levels
-from mce_monai.imaging.polygons import outline_normals, polygon_mask, signed_distance
+from mce_monai.imaging.intensity import blended, equalize, product_sums, to_grey_levels
+from mce_monai.imaging.polygons import (
+    arc_lengths,
+    nearest_on_line,
+    outline_normals,
+    points_along,
+    polygon_mask,
+    signed_distance,
+)
 from mce_monai.imaging.sector import find_sector
 from mce_monai.imaging.tints import KNOWN_TINTS, find_tint, tint_colours
 from mce_monai.imaging.warp import affine, move_points, remap, warp
@@ -110,3 +117,35 @@ def test_an_unknown_tint_is_called_estimated_and_doppler_mixed():
 def test_a_sector_of_one_shade_is_no_sector(level):
     with pytest.raises(InputError, match="no ultrasound sector"):
         find_sector((bmode(ventricle())[0] > 0)[None] * np.uint8(level))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_places_on_lines_match_interpolation_and_brute_force(seed):
+    random = np.random.default_rng(seed)
+    lines, places = random.uniform(0, 9, (2, 3, 7, 2))
+    lines[:, 3] = lines[:, 2]
+    distances = random.uniform(-2, 40, (3, 11))
+    for line, own, along, nearest, points in zip(
+        lines, distances, points_along(lines, distances), nearest_on_line(lines, places), places, strict=True
+    ):
+        assert pytest.approx(np.array([np.interp(own, arc_lengths(line), axis) for axis in line.T])) == along.T
+        dense = np.linspace(line[:-1], line[1:], 2000).reshape(-1, 1, 2)
+        least = np.linalg.norm(dense - points, axis=2).min(axis=0)
+        assert np.linalg.norm(nearest - points, axis=1) == pytest.approx(least, abs=3e-3)
+
+
+def test_mixing_and_comparing_bytes_matches_floats():
+    random = np.random.default_rng(0)
+    (first, second), shares = random.integers(0, 256, (2, 4, 2, 90, 70), dtype=np.uint8), random.random(4)
+    assert np.abs(blended(first, second, shares) - (first.T * (1 - shares) + second.T * shares).T).max() < 0.501
+    assert (product_sums(first, second) == (first.astype(int) * second).sum(axis=(1, 2, 3))).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 9), (9, 1), (8, 9)])
+def test_each_frame_is_read_at_its_own_places(shape):
+    random = np.random.default_rng(0)
+    frames = random.integers(0, 256, (3, *shape), dtype=np.uint8)
+    y, x = (random.uniform(-1, side, (3, 50)) for side in shape)
+    slow = [ndimage.map_coordinates(f / 1, p, order=1, mode="nearest") for f, *p in zip(frames, y, x, strict=True)]
+    is_inside = (np.minimum(x, y) >= -0.5) & (x <= shape[1] - 0.5) & (y <= shape[0] - 0.5)
+    assert remap(frames, x, y) == pytest.approx(slow * is_inside, abs=1e-3)

@@ -25,10 +25,11 @@ import mce_monai
 from mce_monai.app.bundles import bundle_config
 from mce_monai.app.inputs import find_inputs
 from mce_monai.app.workflow import run_config
-from mce_monai.datasets.simulated_clips import as_jpeg
+from mce_monai.datasets.simulated_clips import as_jpeg, write_cine
 from mce_monai.errors import InputError
-from mce_monai.imaging.tints import tint_colours
+from mce_monai.imaging.tints import find_tint, tint_colours
 from mce_monai.io.dicom_segmentation import write_dicom_segmentation
+from mce_monai.io.masks import write_mask
 from mce_monai.io.reader import read_clip, read_label_map
 from mce_monai.transforms import LoadLabelMap, LoadUltrasound, PlaceLabel
 
@@ -245,3 +246,20 @@ def test_dciodvfy_passes_a_simulated_clip_and_its_segmentation(flash_clip, tmp_p
     for path in (flash_clip, tmp_path / "seg.dcm"):
         printed = subprocess.run(["dciodvfy", path], capture_output=True, text=True, check=False).stderr
         assert printed and [line for line in printed.splitlines() if line.startswith("Error")] == []
+
+
+def test_colour_jpeg_is_decoded_as_pydicom_does_also_into_a_file_and_its_mask_opens_in_itk(tmp_path, monkeypatch):
+    jpegs = [as_jpeg(Image.fromarray(tint_colours("copper")[frame])) for frame in FRAMES]
+    write_cine(path := tmp_path / "a.dcm", jpegs, FRAMES.shape[1:], np.ones(2), np.arange(len(jpegs)), colour=True)
+    frames, expected = read_clip(path, tint="copper").frames, pydicom.dcmread(path).pixel_array
+    assert np.abs(frames - find_tint(expected[0], "copper").grey(expected).astype(int)).max() <= 1
+    monkeypatch.setattr("mce_monai.io.clip._MOST_BYTES_IN_MEMORY", 0)
+    in_file = read_clip(path, tint="copper").frames
+    assert isinstance(in_file.base, np.memmap) and (in_file == frames).all()
+    write_mask(tmp_path / "a.nii.gz", frames, frames.shape[::-1], np.eye(4), calibrated=True)
+    assert (sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "a.nii.gz")) == frames).all()
+    dataset = pydicom.dcmread(path)
+    dataset.Rows += 1
+    dataset.save_as(path)
+    with pytest.raises(InputError):
+        read_clip(path)

@@ -4,7 +4,7 @@ import torch
 from phantoms import ROOT
 
 from mce_monai.errors import InputError
-from mce_monai.networks import AutocontextModel, CaffeNet, MyocardiumModel
+from mce_monai.networks import AutocontextModel, CaffeNet, DenseBoxNet, MyocardiumModel
 from mce_monai.networks.stored import unpacked
 
 SHIPPED = ROOT / "bundles" / "myocardium_2d" / "models" / "bmode.pt"
@@ -69,3 +69,20 @@ def test_shipped_weights_are_small_enough_to_keep_in_git():
     sizes = [path.stat().st_size for path in ROOT.glob("bundles/*/models/*.pt")]
     assert len(sizes) == 5
     assert max(sizes) < 15e6
+
+
+def test_the_folded_copy_answers_like_its_network_and_follows_new_weights():
+    torch.manual_seed(0)
+    views, network = 255 * torch.rand(4, 1, 32, 32), DenseBoxNet(32, (8, 8, 8))
+    changes = (
+        lambda: None,
+        lambda: network.load_state_dict(DenseBoxNet(32, (8, 8, 8)).state_dict()),
+        lambda: network.start_from(DenseBoxNet(32, (8, 8, 8))),
+        lambda: [network.train()(views) for _ in range(20)],
+    )
+    for change in changes:
+        change()
+        with torch.no_grad():
+            (_, logits), (_, folded) = network.eval()(views), network.folded()(views)
+        assert (folded - logits).abs().max() < 0.1 * logits.std(dim=(0, 2, 3)).max()
+    assert not any("_copies" in name for name in network.state_dict())

@@ -8,7 +8,8 @@ from scipy import ndimage
 from mce_monai.imaging.polygons import crosses_itself
 from mce_monai.imaging.warp import affine, move_points
 from mce_monai.shape.boxes import box_in_crop
-from mce_monai.shape.fit import ShapeFitter, _data_term, _running_sums
+from mce_monai.shape.descent import _of_landmarks, _of_parameters, _pose
+from mce_monai.shape.fit import ShapeFitter, _area_and_data_term, _running_sums
 from mce_monai.shape.landmarks import CAVITY, WALL, label_from_landmarks
 from mce_monai.shape.quality import border_uncertainty
 from mce_monai.shape.sequence import fit_sequence
@@ -41,7 +42,7 @@ def test_the_walk_round_the_outline_equals_the_sum_over_the_mask(channels, shift
     maps, landmarks = maps_of(posed(0))[channels], posed(1) + shift
     inside = shares(landmarks)[channels]
     area = shares(posed(1))[channels].sum()  # with the part that the shift moves off the map
-    assert _data_term(_running_sums(maps), 4, landmarks) == pytest.approx(
+    assert _area_and_data_term(_running_sums(maps), 4, landmarks)[1] == pytest.approx(
         area - 2 * (maps * inside).sum(), abs=0.004 * area
     )
 
@@ -102,9 +103,34 @@ def test_uncertainty_grows_with_blur_and_with_misfit_and_only_there():
     landmarks = posed(0)
     sharp = maps_of(landmarks)
     sure, blurred, moved = (
-        np.linalg.norm(border_uncertainty(maps, landmarks), axis=1)
+        np.linalg.norm(border_uncertainty(maps[None], landmarks[None])[0], axis=1)
         for maps in (sharp, ndimage.gaussian_filter(sharp, (0, 3, 3)), np.roll(sharp, 3, axis=2))
     )
     assert np.median(blurred) > np.median(sure) + 1
     assert moved[[6, 32, 46, 68]] == pytest.approx(3, abs=0.7)
     assert moved[19] < 1.5
+
+
+@pytest.mark.parametrize("channels", [slice(0, 2), slice(1, 2)])
+def test_the_gradient_is_the_slope_of_the_sum_over_the_mask(channels):
+    fitter, maps = ShapeFitter(MODEL, TO_CROP, alpha=0, limit=3), np.ascontiguousarray(maps_of(posed(0))[channels])
+    start = np.random.default_rng(0).normal(size=len(fitter.steps)) * fitter.steps
+    shape, points = np.empty((2, 76, 2))
+
+    def energy(parameters):
+        _pose(fitter.mean, fitter.modes, fitter.centre, parameters, shape, points)
+        return ((1 - 2 * maps) * shares(points, fineness=12)[channels]).sum()
+
+    slopes = [(energy(start + step) - energy(start - step)) for step in np.diag(fitter.steps) / 4]
+    energy(start)
+    gradient = _of_parameters(_of_landmarks(maps, points, 1e-3), fitter.modes.transpose(1, 2, 0).copy(), shape, start)
+    assert gradient * fitter.steps / 2 == pytest.approx(slopes, abs=0.05 * np.abs(slopes).max())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_descent_fits_as_well_as_the_pattern_search_and_noise_hardly_moves_it(seed):
+    maps = maps_of(posed(seed))
+    fitter, searcher = (ShapeFitter(MODEL, TO_CROP, alpha=300, limit=3, pattern_search=own) for own in (False, True))
+    noisy = np.clip(maps + np.random.default_rng(seed).normal(0, 0.02, maps.shape), 0, 1)
+    assert fitter.fit(maps).agreement > searcher.fit(maps).agreement - 0.005
+    assert np.abs(fitter.fit(noisy).landmarks - fitter.fit(maps).landmarks).max() < 0.2

@@ -72,7 +72,7 @@ def pictures_of(result: "Result", known: Pictures | None = None) -> Pictures:
     levels, view = display_levels(frames), known
 
     def picture(frame: int) -> str:
-        return view["frames"].get(str(frame)) or data_uri(levels[_cut(frames[frame], view)])
+        return view["frames"].get(str(frame)) or data_uri(levels.take(_cut(frames[frame], view)))
 
     return known | {"frames": dict(zip(map(str, wanted), thread_map(picture, wanted), strict=True))}
 
