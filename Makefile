@@ -87,8 +87,15 @@ weights-views: $(OUTPUT)/views-none/model.pt
 weights-2d: install
 	$(BIN)/python -c 'from mce_monai.networks import ModalityModels as Both, MyocardiumModel as One; Both({name: One.load(f"$(MODELS_2D)/{name}.pt") for name in ("bmode", "contrast")}).save("$(MODELS_2D)/model.pt")'
 
+# Three sources of hearts, each at random phases of the beat. The last 30 CAMUS patients are kept for choosing settings.
+HEARTS = $(BIN)/mce-monai simulate volume --any-phase --frames 2 -o $(OUTPUT)/hearts/train
+
 weights-3d: install
-	$(BIN)/mce-monai simulate volume --count 200 --frames 2 -o $(OUTPUT)/hearts/train
-	$(BUNDLE) --config_file "['bundles/ventricle_3d/configs/train.json','configs/simulated_3d.json']" \
+	$(HEARTS) --size 112 --count 352 --anatomy $(CAMUS)/train
+	$(HEARTS) --size 128 --count 120 --seed 600 --anatomy $(CAMUS)/train --plain
+	$(HEARTS) --size 112 --count 59 --anatomy $(ACDC)/train
+	$(HEARTS) --size 112 --count 130
+	$(HEARTS) --size 160 --count 50 --seed 130
+	$(BUNDLE) --config_file "['bundles/ventricle_3d/configs/train.json','configs/echo_3d.json','configs/mixed_hearts.json']" \
 		--dataset_dir $(OUTPUT)/hearts --output_dir $(OUTPUT)/3d
 	cp $(OUTPUT)/3d/model.pt bundles/ventricle_3d/models/model.pt

@@ -13,12 +13,18 @@ from mce_monai.errors import InputError
 from mce_monai.volume.grid import Volume, resample
 from mce_monai.volume.intensity import shell_contrast
 
-_LEAST_CONFIDENCE = 0.8
+_LEAST_CONFIDENCE, _UNSURE = 0.85, 0.8  # mean probabilities within the region
+_LEAST_AGREEMENT = 0.9
 _FAINT, _ABSENT = 0.8, 0.4  # as multiples of the least contrast in training
 
 
 def assess_region(
-    probabilities: Sequence[Volume], images: Sequence[Volume], least_contrast: float, *, is_expected: bool = False
+    probabilities: Sequence[Volume],
+    images: Sequence[Volume],
+    least_contrast: float,
+    *,
+    is_expected: bool = False,
+    agreement: np.ndarray | None = None,
 ) -> Findings:
     """Judge the first class of each frame's probabilities against that frame's image.
 
@@ -27,6 +33,7 @@ def assess_region(
         images: each frame's 8-bit image, on any parallel grid.
         least_contrast: a low `shell_contrast` among the training volumes; 0 turns that check off.
         is_expected: the structure was found in another volume of this heart, so a faint one only asks for review.
+        agreement: each frame's Dice between the planes of the first stage and the last forest, if there were planes.
 
     Raises:
         InputError: if no region was found, or if it is too faint to be the structure.
@@ -38,7 +45,10 @@ def assess_region(
         contrasts.append(shell_contrast(resample(image, frame.grid)[0], region, frame.grid.spacing))
         confidences.append(float(frame.values[1][region].mean()))
     standing_out = np.median(contrasts) / least_contrast if least_contrast else 1.0
-    if not is_expected and standing_out < (_FAINT if np.median(confidences) < _LEAST_CONFIDENCE else _ABSENT):
+    is_unsure = np.median(confidences) < _UNSURE
+    if not is_expected and is_unsure and agreement is not None and np.median(agreement) < _LEAST_AGREEMENT:
+        raise InputError("no left ventricle was found; the planes and the forests agree on none")
+    if not is_expected and standing_out < (_FAINT if is_unsure else _ABSENT):
         raise InputError(
             "nothing like the trained structure was found: the best region does not stand out from its surroundings"
         )
@@ -47,4 +57,8 @@ def assess_region(
         findings.reasons.append("the region stands out less than those in training did")
     if min(confidences) < _LEAST_CONFIDENCE:
         findings.reasons.append("the forests are unsure of the region")
+    if agreement is not None:
+        findings.tables["frames"] = {"stage_agreement": agreement}
+        if agreement.min() < _LEAST_AGREEMENT:
+            findings.reasons.append(f"the planes and the forests disagree, down to a Dice of {agreement.min():.2f}")
     return findings

@@ -22,6 +22,7 @@ def run_stages(
     outputs: int = 1,
     temporal: bool = True,
     bound: Volume | None = None,
+    on_planes: list[Volume] | None = None,
 ) -> list[Volume]:
     """Run the stages in order on every frame, each on what the one before found.
 
@@ -34,14 +35,15 @@ def run_stages(
             one frame cannot wander off to another chamber. Every stage still sees only the frame's own image.
         bound: the probabilities of a frame in which class 1 is at its largest. In stages that have a `margin_mm`, the
             context of that class is kept below them.
+        on_planes: what `segment_by_planes` found, as the first stage's context. Its frames are tied together already.
 
     Returns:
         Each frame's (classes, ...) probabilities after the last stage, all on that stage's grid.
     """
-    found: list[Volume] = []
+    found = on_planes or []
     passes = [pair for pair in zip(stages, classifiers, strict=True) for _ in range(pair[0].repeats)]
     for stage, classify in passes:
-        if temporal and len(found) > 2:
+        if temporal and len(found) > 2 and on_planes is None:
             medians = _temporal_medians(found)
             found = [found[0], *medians[1:-1], found[-1]] if stage is stages[-1] else medians
         if bound is not None and stage.margin_mm is not None:

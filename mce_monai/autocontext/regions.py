@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from mce_monai.volume.grid import Volume, resample
+
 
 def main_region(probability: np.ndarray) -> np.ndarray:
     """Return a mask of the connected region that holds the most confident probability in one class's 2D or 3D map.
@@ -51,6 +53,12 @@ def ellipsoid_radius(probability: np.ndarray, to_map: np.ndarray, shape: Sequenc
     rows = np.round(whiten @ (to_map[:-1] - np.outer(centre, to_map[-1])), 6).astype(np.float32)
     axes = [*np.indices(shape, np.float32, sparse=True), np.float32(1)]
     return np.sqrt(sum(sum(factor * axis for factor, axis in zip(row, axes, strict=True)) ** 2 for row in rows))
+
+
+def first_class_overlap(found: Volume, other: Volume) -> float:
+    """Return the Dice of class 1 in two (classes, ...) probability maps on parallel grids, on the second one's grid."""
+    first, second = resample(Volume(found.values[1:2], found.affine), other.grid)[0] > 0.5, other.values[1] > 0.5
+    return 2 * int(np.sum(first & second)) / max(int(first.sum() + second.sum()), 1)
 
 
 def one_region_each(probabilities: np.ndarray) -> np.ndarray:

@@ -61,6 +61,8 @@ class Stage:
     """The sigma of a Gaussian over this stage's probabilities."""
     network_steps: int = 0
     """Above 0, this first stage is no forest but a `SliceNetwork`, trained for so many steps."""
+    planes: int = 0
+    """Above 0, that network is a `PlaneNetwork` instead, which segments so many planes round the long axis."""
 
     def uses(self, group: str) -> bool:
         """Return whether any of the stage's tests reads maps of `group`, such as "context" or "geodesic"."""

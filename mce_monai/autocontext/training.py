@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from mce_monai.autocontext.long_axis import PlaneClassifier, segment_by_planes
 from mce_monai.autocontext.regions import main_region
 from mce_monai.autocontext.sampling import choose_samples, jittered
 from mce_monai.autocontext.stage import Stage
@@ -161,6 +162,26 @@ class CascadeTraining:
             return _first_class_dice(Volume(found, channels.affine), self.cache["label", number])
 
         self.dice = np.array(thread_map(predict_volume, range(len(folds))))
+        return self.dice
+
+    def labelled(self, number: int) -> tuple[Volume, Volume]:
+        """Give a volume and its label map, as they were added."""
+        return self.cache["image", number], self.cache["label", number]
+
+    def predict_by_planes(self, classify: PlaneClassifier) -> np.ndarray:
+        """Do what `predict` does, for a first stage of planes. Where they find nothing, the Dice is 0."""
+        stage = self.stages[0]
+
+        def predict_volume(number: int) -> float:
+            image, label = self.labelled(number)
+            try:
+                (found,) = segment_by_planes([image], classify, stage.planes, stage.spacing_mm)
+            except InputError:
+                found = Volume(np.zeros((self.classes, 1, 1, 1), np.float32), image.affine)
+            self.cache["found", number] = Volume(to_bytes(255 * found.values), found.affine)
+            return _first_class_dice(found, label)
+
+        self.dice = np.array(thread_map(predict_volume, range(len(self.patients))))
         return self.dice
 
     def _useful_volumes(self, index: int) -> np.ndarray:

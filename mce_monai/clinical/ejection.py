@@ -1,10 +1,5 @@
 """Stroke volume and ejection fraction (Keraudren et al., equations 2 and 3)."""
 
-import numpy as np
-from scipy.signal import savgol_filter
-
-_FRAMES_TO_SMOOTH = 10
-
 
 def ejection_indices(edv_ml: float, esv_ml: float) -> dict[str, float]:
     """Return the end-diastolic and end-systolic volumes with their stroke volume (mL) and ejection fraction (%).
@@ -17,11 +12,3 @@ def ejection_indices(edv_ml: float, esv_ml: float) -> dict[str, float]:
     """
     fraction = 100 * (edv_ml - esv_ml) / edv_ml if edv_ml > 0 else float("nan")
     return {"edv_ml": edv_ml, "esv_ml": esv_ml, "stroke_volume_ml": edv_ml - esv_ml, "ef_percent": fraction}
-
-
-def smooth_curve(volumes: np.ndarray) -> np.ndarray:
-    """Smooth (T,) volumes by fitting a parabola to each five frames. Fewer than ten frames come back as they are.
-
-    The extremes of a noisy curve overstate its swing; a mean would flatten it.
-    """
-    return savgol_filter(volumes, 5, 2) if len(volumes) >= _FRAMES_TO_SMOOTH else volumes

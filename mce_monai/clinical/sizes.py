@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from mce_monai.clinical.areas import cavity_area, wall_area
-from mce_monai.clinical.ejection import ejection_indices, smooth_curve
-from mce_monai.clinical.findings import Findings
+from mce_monai.clinical.ejection import ejection_indices
+from mce_monai.clinical.findings import Findings, columns_of
+from mce_monai.clinical.function import usable_beats
 
 
 def measure_areas(
@@ -47,9 +48,24 @@ def measure_volumes(
     if len(masks) == 1:
         findings.measures = {name: curve[0] for name, curve in curves.items()}
     elif "cavity" in classes:
-        curve = smooth_curve(curves["cavity_volume_ml"])
-        ends = {"ed_frame": curve.argmax(), "es_frame": curve.argmin()}
-        findings.measures = ejection_indices(curve.max(), curve.min()) | ends
+        findings += _beat_of_volumes(curves["cavity_volume_ml"], times_s)
+    return findings
+
+
+def _beat_of_volumes(volumes_ml: np.ndarray, times_s: np.ndarray | None) -> Findings:
+    """Beats are found and judged as in 2D. Their volumes are those of their frames, as the table has them."""
+    findings = Findings()
+    if used := [
+        beat for beat in usable_beats(volumes_ml ** (2 / 3), times_s, None, None, [], findings) if beat.regular
+    ]:
+        ed, es = [beat.ed for beat in used], [beat.es for beat in used]
+        findings.measures |= ejection_indices(volumes_ml[ed].mean(), volumes_ml[es].mean())
+        findings.measures |= {"ed_frame": ed[0], "es_frame": es[0], "beats": len(used)}
+        rows = [
+            {"ed_frame": b.ed, "es_frame": b.es, "used": True} | ejection_indices(*volumes_ml[[b.ed, b.es]])
+            for b in used
+        ]
+        findings.tables["beats"] = columns_of(rows)
     return findings
 
 

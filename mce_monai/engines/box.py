@@ -12,11 +12,12 @@ from torch.utils.data import default_collate
 
 from mce_monai.compiled import chunks, thread_map
 from mce_monai.networks.box import BoxNetwork, Targets, one_thread_per_operation
+from mce_monai.networks.planes import PlaneNetwork
 from mce_monai.networks.slices import SliceNetwork
 from mce_monai.networks.views import ViewModel
 from mce_monai.ranks import rank_count
 
-Network = BoxNetwork | SliceNetwork | ViewModel
+Network = BoxNetwork | PlaneNetwork | SliceNetwork | ViewModel
 
 
 def collate_views(items: Sequence[Any]) -> Any:

@@ -16,6 +16,7 @@ class AutocontextInferer(Inferer):
 
     Calling the model itself gives probabilities on the whole input. These cover only the last stage's grid, round the
     structure, which takes far less memory; their affine says where that is. Each class has one connected region.
+    After a first stage of planes, `meta["stage_agreement"]` has each frame's Dice between that stage and the last.
 
     Args:
         stages: stop after this many; by default all run.
@@ -40,9 +41,9 @@ class AutocontextInferer(Inferer):
         image = inputs[0]
         is_bounded = self.temporal and bound is not None and _same_acquisition(bound, image)
         largest = volumes_of(bound, network.spatial_dims)[0] if is_bounded else None
-        found = network.run(image, self.stages, temporal=self.temporal, bound=largest)
+        found, agreement = network.run_and_compare(image, self.stages, temporal=self.temporal, bound=largest)
         maps = volume_like([frame.values for frame in found], image, found[0].affine)
-        return with_meta(as_array(maps)[None], maps)
+        return with_meta(as_array(maps)[None], maps, stage_agreement=agreement)
 
 
 def _same_acquisition(first: Any, second: Any) -> bool:

@@ -4,6 +4,7 @@ from mce_monai.networks.autocontext import AutocontextModel
 from mce_monai.networks.box import BoxNetwork, CaffeNet, DenseBoxNet
 from mce_monai.networks.forest import RandomForest
 from mce_monai.networks.myocardium import ModalityModels, MyocardiumModel, ShapePrior, load_myocardium_model
+from mce_monai.networks.planes import PlaneNetwork
 from mce_monai.networks.slices import SliceNetwork
 from mce_monai.networks.stored import Resizable, StoredModel
 from mce_monai.networks.unets import PlaneUNet, VolumeUNet
@@ -16,6 +17,7 @@ __all__ = [
     "DenseBoxNet",
     "ModalityModels",
     "MyocardiumModel",
+    "PlaneNetwork",
     "PlaneUNet",
     "RandomForest",
     "Resizable",

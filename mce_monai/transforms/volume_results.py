@@ -24,6 +24,7 @@ from mce_monai.transforms.base import (
     DictionaryForm,
     FindingsForm,
 )
+from mce_monai.volume.coverage import cavity_doubts
 from mce_monai.volume.grid import Grid
 from mce_monai.volume.masks import draw_mask
 
@@ -72,16 +73,26 @@ class AssessVolume(Transform):
 
     Args:
         least_contrast: how far the region must stand out, as `AutocontextModel` records it; 0 turns that check off.
+        is_echo: the result comes from a model that `faces_probe`, so also check that the ventricle is whole and of a
+            plausible size.
     """
 
-    def __init__(self, least_contrast: float = 0.0) -> None:
-        self.least_contrast = least_contrast
+    def __init__(self, least_contrast: float = 0.0, is_echo: bool = False) -> None:
+        self.least_contrast, self.is_echo = least_contrast, is_echo
 
     def __call__(
         self, probabilities: NdarrayOrTensor, image: NdarrayOrTensor, partner_findings: Findings | None = None
     ) -> Findings:
         frames, images = volumes_of(probabilities), volumes_of(image, channels=1)
-        return assess_region(frames, images, self.least_contrast, is_expected=partner_findings is not None)
+        agreement = as_array(meta["stage_agreement"]) if "stage_agreement" in (meta := meta_of(probabilities)) else None
+        findings = assess_region(
+            frames, images, self.least_contrast, is_expected=partner_findings is not None, agreement=agreement
+        )
+        if self.is_echo:
+            largest = int(np.argmax([frame.values[1].sum() for frame in frames]))
+            share, reasons = cavity_doubts(frames[largest], images[largest])
+            findings += Findings({"unseen_border_percent": 100 * share}, reasons=reasons)
+        return findings
 
 
 class AssessVolumed(FindingsForm):
@@ -94,11 +105,12 @@ class AssessVolumed(FindingsForm):
         allow_missing_keys: bool = False,
         *,
         least_contrast: float = 0.0,
+        is_echo: bool = False,
         image_key: Hashable = "image",
         partner_findings_key: Hashable | None = "partner_findings",
     ) -> None:
         super().__init__(
-            AssessVolume(least_contrast),
+            AssessVolume(least_contrast, is_echo),
             keys,
             new_keys,
             allow_missing_keys,

@@ -24,7 +24,8 @@ def place_label(
     Args:
         label: (C, X, Y, Z) values with a 4 x 4 affine. In a clip Z counts frames, and a picture has Z = 1.
         grid: the image's 4 x 4 affine and (X, Y, Z) shape.
-        label_in_mm, grid_in_mm: whether each affine is in millimetres. A label map is resampled only if both are.
+        label_in_mm, grid_in_mm: whether each affine is in millimetres. A label map is resampled only if both are,
+            though a cropped one may count in a clip's pixels.
         has_frames: whether Z counts frames, which are never resampled.
 
     Raises:
@@ -40,7 +41,15 @@ def place_label(
     same_directions = np.allclose(_directions(label.affine), _directions(grid.affine), atol=1e-3)
     if same_shape and (_is_blank(label.affine) or (_is_blank(grid.affine) and same_directions)):
         return label.values  # one of the two lost its origin on the way
-    for place in places if label_in_mm and grid_in_mm else ():
+    if has_frames and not label_in_mm:  # a viewer that could not read the pixel size has counted in pixels
+        places = [
+            Grid(own.affine @ np.diag([*1 / own.spacing[:2], 1, 1]), own.shape)
+            for own in places
+            if _is_blank(own.affine)
+        ]
+    for place in (
+        places if (label_in_mm and grid_in_mm) or (has_frames and not (label_in_mm or _is_blank(label.affine))) else ()
+    ):
         if (not has_frames or _names_its_frames(label, place)) and (resampled := _resampled(label, place)) is not None:
             return resampled
     raise InputError(
@@ -83,13 +92,16 @@ def _reordered(label: Volume, grid: Grid) -> np.ndarray | None:
 
 
 def _names_its_frames(label: Volume, grid: Grid) -> bool:
-    """Whether each frame is one of the clip's. A part that starts at frame 0 may be any, saved without its place."""
-    to_frame = _label_to_grid(label, grid)[2]
+    """Whether each frame is one of the clip's. A part at the clip's very corner may have lost its place."""
+    matrix = _label_to_grid(label, grid)
+    to_frame, is_cropped = matrix[2], matrix[:2, 3].min() > 0.5
     axis = np.abs(to_frame[:3]).argmax()
     count, clip_count = label.grid.shape[axis], grid.shape[2]
     if clip_count == 1:
         return count == 1
-    return bool(np.isclose(abs(to_frame[axis]), 1, atol=1e-3) and (count == clip_count or to_frame[3] > 0.5))
+    return bool(
+        np.isclose(abs(to_frame[axis]), 1, atol=1e-3) and (count == clip_count or to_frame[3] > 0.5 or is_cropped)
+    )
 
 
 def _resampled(label: Volume, grid: Grid) -> np.ndarray | None:

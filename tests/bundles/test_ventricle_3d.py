@@ -91,6 +91,8 @@ def test_every_overlay_is_tested():
         "views",
         "multi_process",
         "acdc_network",
+        "echo_3d",
+        "mixed_hearts",
     }
 
 
