@@ -57,10 +57,10 @@ def segment_by_planes(
     """
     fan, angles = _long_axis(frames[:: -(-len(frames) // 3)], classify), even_angles(count)
     if largest is not None:
-        cavity = Volume((largest.values[1:2] > 0.5).astype(np.uint8), largest.affine)
-        fan = fan._replace(centre=_places_of(cavity).mean(axis=0))
+        at_ed = Volume((largest.values[1:2] > 0.5).astype(np.uint8), largest.affine)
+        fan = fan._replace(centre=_places_of(at_ed).mean(axis=0))
         for _ in range(_CLOSE_ROUNDS):
-            fan = _centred(fan, cut_planes(cavity, fan, angles, PLANE_SIZE // 2)[None] / 1, angles, frames[0].grid)
+            fan = _centred(fan, cut_planes(at_ed, fan, angles, PLANE_SIZE // 2)[None] / 1, angles, frames[0].grid)
     maps = np.stack([_one_cavity(classify(cut_planes(frame, fan, angles, PLANE_SIZE))) for frame in frames])
     if temporal and len(frames) > 4:
         cavity = maps[:, :, 1]

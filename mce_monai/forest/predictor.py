@@ -48,7 +48,7 @@ class Predictor:
         if images.shape[2:] != self.shape:
             raise ValueError(f"expected images of shape {self.shape}, got {images.shape[2:]}")
         roots = self.trees.roots if trees is None else self.trees.roots[list(trees)]
-        thinned = images[..., *[slice(None, None, step)] * len(self.shape)]
+        thinned = images[:, :, *[slice(None, None, step)] * len(self.shape)]
         out = np.zeros((len(images), self.trees.votes.shape[1], *thinned.shape[2:]), np.float32)
         addresses = addresses_of(self.features, self.shape, np.ix_(*(range(0, side, step) for side in self.shape)))
         addresses = addresses.astype(np.int32).reshape(-1)

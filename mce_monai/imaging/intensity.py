@@ -56,7 +56,7 @@ def _product_sums(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Do `product_sums` on frames that are flattened to (T, pixels)."""
     sums = np.empty(len(first))
     for index in range(len(first)):
-        total = 0
+        total = np.int64(0)
         for pixel in range(first.shape[1]):
             total += np.int64(first[index, pixel]) * np.int64(second[index, pixel])
         sums[index] = total

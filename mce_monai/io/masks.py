@@ -53,7 +53,7 @@ def write_mask(
     header.write_to(start := io.BytesIO())
     blocks = chain(
         [start.getvalue().ljust(header.get_data_offset(), b"\0")],
-        (np.ascontiguousarray(plane, np.uint8).data for plane in planes),
+        (np.asarray(plane, np.uint8).tobytes() for plane in planes),
     )
     # A gzip file may be a row of gzip files (RFC 1952), so threads can compress a plane each.
     with replacing(path) as partial, partial.open("wb") as file:

@@ -27,7 +27,8 @@ def cetus_2014(tmp_path):
     vertices, faces = extract_surface(Volume(BALL[None].astype(np.float32), np.diag([0.9, 1.2, 1.5, 1])))
     open_top = faces[vertices[faces, 2].max(axis=1) < vertices[:, 2].max() - 1]
     for phase in ("ED", "ES"):
-        write_surface(folder / f"Patient1_{phase}_truth.vtk", vertices / 1000, open_top)
+        write_surface(path := folder / f"Patient1_{phase}_truth.vtk", vertices / 1000, open_top)
+        path.write_bytes(path.read_bytes().replace(b"SPACE=RAS", b""))  # the challenge's meshes name no space
     return tmp_path
 
 
