@@ -10,12 +10,13 @@ from mce_monai.imaging.polygons import arc_lengths, points_along
 _EDGE_ANGLES = np.radians(np.arange(10, 56))  # from the vertical
 _ON_EDGE = 0.012  # of the depth
 _LEAST_EDGE = 0.25  # of the depth
+_SAME_SLOPE = 5  # degrees
 
 
 def fit_fan(outline: np.ndarray, shape: tuple[int, ...], aspect: float = 1.0) -> np.ndarray:
     """Give the outline of the fan that holds a convex outline of echoes, with the probe at the top.
 
-    Its sides are the outline's two longest straight slopes. It ends where the picture does, and no higher or deeper
+    Its sides are the outline's two widest straight slopes. It ends where the picture does, and no higher or deeper
     than the echoes. An outline without two such slopes comes back as it is.
 
     Args:
@@ -32,9 +33,12 @@ def fit_fan(outline: np.ndarray, shape: tuple[int, ...], aspect: float = 1.0) ->
         outward = np.stack([side * np.cos(_EDGE_ANGLES), -np.sin(_EDGE_ANGLES)], axis=1)
         reach = points @ outward.T
         lengths = np.mean(reach > reach.max(axis=0) - _ON_EDGE * (bottom - top), axis=0) * perimeter
-        if lengths.max() < _LEAST_EDGE * (bottom - top):
+        long_enough = np.flatnonzero(lengths >= _LEAST_EDGE * (bottom - top))
+        if not len(long_enough):
             return outline
-        best = lengths.argmax()
+        # A steeper slope may be longer, but it only bridges a dark side.
+        same_slope = long_enough[long_enough >= long_enough[-1] - _SAME_SLOPE]
+        best = same_slope[lengths[same_slope].argmax()]
         normals.append(outward[best])
         offsets.append(reach[:, best].max())
         angles.append(side * _EDGE_ANGLES[best])

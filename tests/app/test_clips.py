@@ -185,6 +185,11 @@ def test_the_fan_is_whole_although_a_corner_returns_no_echo():
     )
     assert abs(signed_area(outline)) < 0.92 * fan.sum()
     assert np.mean(polygon_mask(fit_fan(outline, fan.shape), fan.shape) != fan) < 0.04
+    # The line across a side that is dark from half way down is longer than the edge above it.
+    narrow = find_sector(
+        (np.random.default_rng(0).integers(40, 200, fan.shape) * fan * (x < 25 + y / 4)).astype(np.uint8)[None]
+    )
+    assert np.mean(polygon_mask(fit_fan(narrow, fan.shape), fan.shape) != fan) < 0.05
     box = np.array([[0.0, 0], [100, 0], [100, 80], [0, 80]])
     np.testing.assert_array_equal(fit_fan(box, fan.shape), box)
 
