@@ -73,6 +73,7 @@ def clips(folder: Path, scale: int) -> Timings:
         t.RandPerturbBoxd("box"),
         t.SectorBoxd("image", "box"),
         t.FindFlashd("image", "flash"),
+        t.CompressPowerd("image", "other"),
     ]
     more += [t.DetectBoxd("image", network=model.box_network, second_pass=True), t.CropToBoxd("image", "crop")]
     more += [

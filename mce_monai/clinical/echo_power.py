@@ -8,6 +8,7 @@ from mce_monai.errors import InputError
 WHITE, BLACK = 244.0, 3.0
 """Grey levels from which on a pixel counts as clipped. Interpolation and JPEG blur the very ends."""
 _MOST_CLIPPED = 0.9
+_SHOWN_RATIO = 1e5
 _LOOKS = np.geomspace(1, 400, 60)
 
 
@@ -20,6 +21,18 @@ def log_compressed(dynamic_range_db: float) -> np.ndarray:
     if not 15 <= dynamic_range_db <= 150:
         raise InputError(f"a dynamic range of {dynamic_range_db} dB is not between 15 and 150")
     return 10 ** ((np.arange(256) / 255 - 1) * dynamic_range_db / 10)
+
+
+def shown_levels(linear_levels: np.ndarray) -> np.ndarray:
+    """Give linear echo powers from 0 to 255 as the float32 grey levels of a 50 dB display that clips nothing."""
+    levels = np.multiply(linear_levels, _SHOWN_RATIO / 255, dtype=np.float32)
+    np.log1p(levels, out=levels)
+    return np.multiply(levels, 255 / np.log1p(_SHOWN_RATIO), out=levels, casting="same_kind")
+
+
+def shown_powers() -> np.ndarray:
+    """Return the (256,) echo power of each grey level of `shown_levels`, with white as 1."""
+    return np.expm1(np.arange(256) / 255 * np.log1p(_SHOWN_RATIO)) / _SHOWN_RATIO
 
 
 def power_of(levels: np.ndarray | float, power_of_level: np.ndarray) -> np.ndarray:

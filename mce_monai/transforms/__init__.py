@@ -55,7 +55,14 @@ from mce_monai.transforms.measure_image import (
     MeasureStrain,
     MeasureStraind,
 )
-from mce_monai.transforms.perfusion import FindFlash, FindFlashd, MeasurePerfusion, MeasurePerfusiond
+from mce_monai.transforms.perfusion import (
+    CompressPower,
+    CompressPowerd,
+    FindFlash,
+    FindFlashd,
+    MeasurePerfusion,
+    MeasurePerfusiond,
+)
 from mce_monai.transforms.placement import PlaceLabel, PlaceLabeld
 from mce_monai.transforms.recognition import AssessView, AssessViewd, RecognizeView, RecognizeViewd
 from mce_monai.transforms.views import (
@@ -112,6 +119,8 @@ __all__ = [
     "AssessVolumed",
     "BoxTargets",
     "BoxTargetsd",
+    "CompressPower",
+    "CompressPowerd",
     "CropToBox",
     "CropToBoxd",
     "DenoiseNonLocalMeans",

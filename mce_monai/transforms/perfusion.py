@@ -9,7 +9,7 @@ from monai.config import KeysCollection, NdarrayOrTensor, PathLike
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from mce_monai.clinical.echo_power import log_compressed
+from mce_monai.clinical.echo_power import log_compressed, shown_levels, shown_powers
 from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.flash import flash_frames
@@ -25,6 +25,7 @@ from mce_monai.tensors import (
     aspect_of,
     frame_times_of,
     grey_frames_of,
+    image_like,
     is_mirrored,
     landmarks_of,
     meta_of,
@@ -34,6 +35,29 @@ from mce_monai.tensors import (
     sector_of,
 )
 from mce_monai.transforms.base import DictionaryForm, FindingsForm
+
+
+class CompressPower(Transform):
+    """Shows a clip of linear echo powers as a scanner would, as float32 grey levels over 50 dB.
+
+    On a linear scale the wall is nearly black, so neither it nor the sector can be found. Nothing is lost:
+    `meta["is_compressed"]` lets `MeasurePerfusion(linear=True)` undo this. A clip of 8 bits stays as it is, since
+    its wall has so few levels that it would turn into black and grey dots.
+    """
+
+    def __call__(self, image: NdarrayOrTensor) -> MetaTensor:
+        if (frames := precise_frames_of(image)).dtype == np.uint8:
+            return image_like(frames[:, None], image)
+        return image_like(shown_levels(frames)[:, None], image, is_compressed=True)
+
+
+class CompressPowerd(DictionaryForm):
+    """The dictionary form of `CompressPower`."""
+
+    def __init__(
+        self, keys: KeysCollection, new_keys: KeysCollection | None = None, allow_missing_keys: bool = False
+    ) -> None:
+        super().__init__(CompressPower(), keys, new_keys, allow_missing_keys)
 
 
 class FindFlash(Transform):
@@ -105,6 +129,7 @@ class MeasurePerfusion(Transform):
         view = edits.view or str(self.settings["view"])
         protocol = replace(
             self.protocol,
+            power_of_level=shown_powers() if meta_of(image).get("is_compressed") else self.protocol.power_of_level,
             segments=segments_in(view, mirrored=is_mirrored(image)),
             curve_doubt=self._curve_doubt(tint, bool(meta_of(image).get("is_stretched"))),
             es_frames=checked_frames("es_frames", edits.es_frames or self.es_frames, len(frames)),
