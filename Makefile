@@ -54,11 +54,13 @@ FIRST_ROUND := $(EARLY_ROUND) --close_prob 0 --trees 1 --memory_gb 0.2
 $(OUTPUT)/bmode-first/model.pt: | install
 	$(BUNDLE) --config_file $(TRAIN_2D) $(FIRST_ROUND) --dataset_name CAMUS --output_dir $(@D)
 
-weights-bmode: $(OUTPUT)/bmode-first/model.pt
+$(OUTPUT)/bmode-second/model.pt: $(OUTPUT)/bmode-first/model.pt
 	$(BUNDLE) --config_file $(TRAIN_2D) $(EARLY_ROUND) --dataset_name CAMUS --trees 1 --memory_gb 0.2 \
-		--model $< --box_steps 5000 --learning_rate 0.003 --output_dir $(OUTPUT)/bmode-second
+		--model $< --box_steps 5000 --learning_rate 0.003 --output_dir $(@D)
+
+weights-bmode: $(OUTPUT)/bmode-second/model.pt
 	$(BUNDLE) --config_file "['$(TRAIN_2D)','configs/camus.json']" --dataset_dir $(CAMUS) \
-		--model $(OUTPUT)/bmode-second/model.pt --box_steps 12000 --learning_rate 0.003 --output_dir $(OUTPUT)/bmode
+		--model $< --box_steps 12000 --learning_rate 0.003 --output_dir $(OUTPUT)/bmode
 	cp $(OUTPUT)/bmode/model.pt $(MODELS_2D)/bmode.pt
 	$(MAKE) weights-2d
 
