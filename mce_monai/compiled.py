@@ -7,7 +7,7 @@ import multiprocessing
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -83,6 +83,23 @@ def thread_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> 
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def one_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], leaves_room: Callable[[Result], bool]
+) -> Generator[Result, None, None]:
+    """Give `function`'s result for each item in turn, and work on the next item while the caller uses this result.
+
+    No two calls overlap, and each may use all threads. After a result for which `leaves_room` is false, the next item
+    waits until it is asked for, so that two large results are never in memory together.
+    """
+    waiting, running = deque(items), None
+    with ThreadPoolExecutor(1) as pool:
+        while waiting or running:
+            results = [running.result() if running else function(waiting.popleft())]
+            goes_ahead = waiting and thread_count() > 1 and leaves_room(results[0])
+            running = pool.submit(function, waiting.popleft()) if goes_ahead else None
+            yield results.pop()  # a name of its own would keep the result alive
 
 
 def chunks(count: int, size: int | None = None, *, most: int | None = None) -> list[slice]:

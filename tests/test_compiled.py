@@ -4,13 +4,14 @@ import pkgutil
 import subprocess
 import sys
 import threading
+import weakref
 
 import numba
 import numpy as np
 import pytest
 
 import mce_monai
-from mce_monai.compiled import chunks, kernel, thread_count, thread_map, thread_stream
+from mce_monai.compiled import chunks, kernel, one_ahead, thread_count, thread_map, thread_stream
 
 
 def test_results_keep_their_order_and_no_thread_outlives_the_call(threads):
@@ -69,6 +70,30 @@ def test_a_stream_keeps_its_order_and_reads_only_a_little_ahead(threads, count):
     items = iter(range(100))
     stream = thread_stream(lambda item: -item, items)
     assert [next(stream) for _ in range(5)] == [0, -1, -2, -3, -4] and next(items) <= 5 + 2 * count
+
+
+def test_the_next_item_is_worked_on_only_after_a_result_that_leaves_room(threads):
+    threads(2)
+    begun = [threading.Event() for _ in range(4)]
+
+    def work(item):
+        begun[item].set()
+        return item
+
+    stream = one_ahead(work, range(4), leaves_room=lambda result: result != 1)
+    assert next(stream) == 0 and begun[1].wait(30)
+    assert next(stream) == 1 and not begun[2].wait(0.1)
+    assert list(stream) == [2, 3]
+
+
+def test_working_ahead_keeps_no_result_and_raises_in_turn(threads):
+    threads(2)
+    stream = one_ahead(lambda size: np.ones(size), [5, 1, -1], leaves_room=lambda result: len(result) == 1)
+    first = weakref.ref(next(stream))
+    assert first() is None
+    assert len(next(stream)) == 1
+    with pytest.raises(ValueError, match="negative"):
+        next(stream)
 
 
 def test_chunks_of_a_limited_size_share_the_work_evenly(threads):

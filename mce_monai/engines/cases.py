@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, cast
+from contextlib import closing
+from typing import Any, NamedTuple, cast
 
 import torch
 from ignite.engine import Events
@@ -13,12 +14,20 @@ from monai.transforms import apply_transform
 from tqdm import tqdm
 
 from mce_monai.cases import Case, units_of
-from mce_monai.compiled import without_blas_threads
+from mce_monai.compiled import one_ahead, without_blas_threads
 from mce_monai.errors import InputError, one_line
 from mce_monai.ranks import gathered, rank, rank_count
 from mce_monai.tensors import as_array, with_meta
 
 logger = logging.getLogger(__name__)
+
+_SMALL_BYTES = 50_000_000  # about 150 frames of 600 x 500
+
+
+class _Processed(NamedTuple):
+    entries: list[Case]
+    cases: list[Case]
+    """Empty for a unit that was finished before."""
 
 
 class CaseEvaluator(Evaluator):
@@ -27,7 +36,7 @@ class CaseEvaluator(Evaluator):
     `state.output` is the list of a unit's cases. Handlers on `MODEL_COMPLETED` see each successful case by itself, and
     fail it by raising. Handlers on `ITERATION_COMPLETED` see the whole unit, in which a failed case has its `error`
     and what its steps gave until then. Under `torchrun` the units are dealt out to the ranks in
-    turn.
+    turn. While the handlers see a unit with small images, the next one is processed on another thread.
 
     Args:
         dataset: the cases, with their preprocessing as its transform.
@@ -50,9 +59,9 @@ class CaseEvaluator(Evaluator):
         prepare_unit: Callable[[list[Case]], list[Case]] | None = None,
         val_handlers: Sequence | None = None,
     ) -> None:
-        own_units = units_of(dataset.data)[rank() :: rank_count()]
         # An engine cannot run on nothing, so a rank without cases gets one empty unit.
-        super().__init__("cpu", own_units or [[]], val_handlers=val_handlers, decollate=False)
+        self._units = units_of(dataset.data)[rank() :: rank_count()] or [[]]
+        super().__init__("cpu", self._units, val_handlers=val_handlers, decollate=False)
         self.dataset, self.network, self.inferer, self.postprocessing = dataset, network, inferer, postprocessing
         self.inferer_keys, self.hand_over, self.prepare_unit = inferer_keys, dict(hand_over or {}), prepare_unit
         self.failed = 0
@@ -92,12 +101,20 @@ class CaseEvaluator(Evaluator):
             case = {**case, "pred": found[0]}
         return case
 
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        with closing(one_ahead(self._prepare_and_process, self._units, _is_small)) as self._processed:
+            super().run(global_epoch)
+
+    def _prepare_and_process(self, entries: list[Case]) -> _Processed:
+        unit = entries if self.prepare_unit is None else self.prepare_unit(entries)
+        return _Processed(unit, [] if all(entry.get("finished") for entry in unit) else self.process(unit))
+
     def _iteration(self, engine: Any, batchdata: Any) -> Any:
         self.state.output = None  # frees the last clip before the next is read
-        unit = batchdata if self.prepare_unit is None else self.prepare_unit(batchdata)
-        if all(entry.get("finished") for entry in unit):
+        unit, processed = next(self._processed)
+        if not processed:
             return unit
-        cases = [self._completed(entry, case) for entry, case in zip(unit, self.process(unit), strict=True)]
+        cases = [self._completed(entry, case) for entry, case in zip(unit, processed, strict=True)]
         for case in filter(lambda case: "error" in case, cases):
             self.failed += 1
             with tqdm.external_write_mode():
@@ -123,6 +140,11 @@ class CaseEvaluator(Evaluator):
         """Raise `InputError` if any case has failed, so that a bundle's exit status says so."""
         if self.failed and rank() == 0:
             raise InputError(f"{self.failed} of {len(self.dataset)} inputs failed")
+
+
+def _is_small(unit: _Processed) -> bool:
+    """A unit that was passed over leaves the handlers nothing to do, so it is not worth a change of threads."""
+    return bool(unit.cases) and sum(getattr(case.get("image"), "nbytes", 0) for case in unit.cases) <= _SMALL_BYTES
 
 
 def _tried(step: Callable[[Any], Any], case: Case) -> Case:

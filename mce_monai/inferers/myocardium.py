@@ -20,7 +20,7 @@ from mce_monai.imaging.zoom import magnifications
 from mce_monai.networks.myocardium import ModalityModels, MyocardiumModel
 from mce_monai.shape.atrium import ATRIUM_POINTS
 from mce_monai.shape.contours import FitSettings, fit_contours
-from mce_monai.shape.detection import Geometry, checked_box, displayed_boxes
+from mce_monai.shape.detection import Detection, Geometry, checked_box, displayed_boxes
 from mce_monai.shape.modality import CAVITY_SIGNS
 from mce_monai.tensors import (
     affine_of,
@@ -87,10 +87,10 @@ class MyocardiumInferer(Inferer):
     def _segment(self, image: torch.Tensor, network: MyocardiumModel | ModalityModels, box: np.ndarray | None) -> Case:
         frames, geometry = grey_frames_of(image), geometry_of(image)
         flash, times_s = flash_frames(frames), frame_times_of(image, len(frames))
-        model, findings = self._chosen_model(network, frames, flash, geometry)
+        model, findings, first_pass = self._chosen_model(network, frames, flash, geometry)
         zoom = magnifications(frames, flash)
         given = None if box is None else displayed_boxes(box, geometry, len(frames))
-        detection = model.detect(frames, geometry, given, skipped=flash, pieces=zoom, times_s=times_s)
+        detection = model.detect(frames, geometry, given, flash, zoom, times_s, first_pass)
         probabilities, crops = model.classify(frames, detection, geometry.aspect, self.tree_depth)
         landmarks, fit = fit_contours(
             model.shape_prior.model,
@@ -122,13 +122,18 @@ class MyocardiumInferer(Inferer):
 
     def _chosen_model(
         self, network: MyocardiumModel | ModalityModels, frames: np.ndarray, flash: np.ndarray, geometry: Geometry
-    ) -> tuple[MyocardiumModel, Findings]:
+    ) -> tuple[MyocardiumModel, Findings, Detection | None]:
+        """The model, a record of the choice and, where choosing took the whole of its first pass, that pass."""
         if isinstance(network, MyocardiumModel):
-            return network, Findings()
-        is_auto = self.modality == "auto"
-        modality = network.choose(frames, geometry, skipped=flash) if is_auto else self.modality
-        return network[modality], Findings(
+            return network, Findings(), None
+        is_auto, modality, first_pass = self.modality == "auto", self.modality, None
+        if is_auto and len(frames) == 1:
+            modality, first_pass = network.surer_pass(frames, geometry)
+        elif is_auto:
+            modality = network.choose(frames, geometry, skipped=flash)
+        findings = Findings(
             measures={"modality": modality},
             details={"modality_chosen_by": "auto" if is_auto else "user"},
             notes=[f"the {modality} weights were trained on: {network[modality].trained_on.get('data')}"],
         )
+        return network[modality], findings, first_pass

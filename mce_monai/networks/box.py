@@ -68,6 +68,7 @@ class BoxNetwork(nn.Module):
         skipped: np.ndarray | None = None,
         pieces: np.ndarray | None = None,
         times_s: np.ndarray | None = None,
+        first_pass: Detection | None = None,
     ) -> Detection:
         """Run `detect_boxes` on (T, H, W) 8-bit frames with this network, on whichever device it is.
 
@@ -86,6 +87,7 @@ class BoxNetwork(nn.Module):
                 skipped=skipped,
                 pieces=pieces,
                 times_s=times_s,
+                first_pass=first_pass,
             )
         return found._replace(maps=found.maps[:, :2])
 

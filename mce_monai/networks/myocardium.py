@@ -146,12 +146,13 @@ class MyocardiumModel(StoredModel):
         skipped: np.ndarray | None = None,
         pieces: np.ndarray | None = None,
         times_s: np.ndarray | None = None,
+        first_pass: Detection | None = None,
     ) -> Detection:
         """Run the box network on (T, H, W) 8-bit frames. With (T, 5) `given_boxes`, it runs only if its maps count."""
         if given_boxes is not None and not self.uses_context:
             return Detection(given_boxes, np.zeros((len(frames), 0, 1, 1)), np.eye(3), np.ones(len(frames)))
         return self.box_network.detect(
-            frames, geometry, self.settings["second_pass"], given_boxes, skipped, pieces, times_s
+            frames, geometry, self.settings["second_pass"], given_boxes, skipped, pieces, times_s, first_pass
         )
 
     def classify(
@@ -246,13 +247,17 @@ class ModalityModels(StoredModel):
         It is judged on up to four frames, none of them marked as `skipped`.
         """
         usable = np.arange(len(frames)) if skipped is None else np.flatnonzero(~skipped)
-        sample = frames[usable[:: -(-len(usable) // _FRAMES_TO_CHOOSE_BY)]]
+        return self.surer_pass(frames[usable[:: -(-len(usable) // _FRAMES_TO_CHOOSE_BY)]], geometry)[0]
 
-        def evidence(modality: str) -> float:
-            return modality_evidence(modality, sample, self[modality].box_network.detect(sample, geometry))
+    def surer_pass(self, frames: np.ndarray, geometry: Geometry) -> tuple[str, Detection]:
+        """Run both networks' first pass on all (T, H, W) 8-bit frames. Give the surer one's modality and its pass."""
+
+        def run(modality: str) -> tuple[float, str, Detection]:
+            found = self[modality].box_network.detect(frames, geometry)
+            return modality_evidence(modality, frames, found), modality, found
 
         with one_thread_per_operation():
-            return list(CAVITY_SIGNS)[np.argmax(thread_map(evidence, CAVITY_SIGNS))]
+            return max(thread_map(run, CAVITY_SIGNS), key=lambda passed: passed[0])[1:]
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         chosen = [self[self.choose(grey_frames_of(image), geometry_of(image))] for image in images]

@@ -10,11 +10,13 @@ from torch import nn
 from torch.nn import functional
 
 from mce_monai.clinical.views import PICTURE_KINDS, mirror_of
+from mce_monai.compiled import chunks, thread_map
 from mce_monai.networks.box import Targets, one_thread_per_operation
 from mce_monai.networks.layers import Foldable, convolution, standardised
 from mce_monai.networks.stored import StoredModel
 
 _MIRRORED_ORDER = [PICTURE_KINDS.index(mirror_of(kind)) for kind in PICTURE_KINDS]
+_VIEWS_AT_ONCE = 3
 
 
 class ViewModel(StoredModel, Foldable):
@@ -53,7 +55,13 @@ class ViewModel(StoredModel, Foldable):
 
     def probabilities(self, views: np.ndarray) -> np.ndarray:
         """Give the (T, kinds) probabilities of (T, size, size) views, each judged along with its mirror image."""
-        with torch.inference_mode(), one_thread_per_operation():
-            batch = torch.from_numpy(views[:, None].copy()).to(self.head.weight.device)
-            own, mirrored = self.folded()(torch.cat([batch, batch.flip(3)])).chunk(2)
+        network = self.folded()
+
+        @torch.inference_mode()
+        def judge(part: slice) -> np.ndarray:
+            batch = torch.from_numpy(views[part, None].copy()).to(self.head.weight.device)
+            own, mirrored = network(torch.cat([batch, batch.flip(3)])).chunk(2)
             return ((own + mirrored[:, _MIRRORED_ORDER]) / 2).softmax(dim=1).cpu().numpy()
+
+        with one_thread_per_operation():
+            return np.concatenate(thread_map(judge, chunks(len(views), _VIEWS_AT_ONCE)))

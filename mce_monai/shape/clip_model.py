@@ -14,7 +14,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from mce_monai.imaging.polygons import crosses_itself, signed_area
 from mce_monai.shape.cycle import beat_frames, end_systoles, is_triggered
@@ -70,7 +70,8 @@ def bridged(values: np.ndarray, unseen: np.ndarray) -> np.ndarray:
 
 def misfits(landmarks: np.ndarray, model: np.ndarray) -> np.ndarray:
     """Give the (T,) mean distances between two sets of (T, 76, 2) landmarks, in cavity lengths."""
-    return np.hypot(*np.moveaxis(landmarks - model, 2, 0)).mean(axis=1) / cavity_length(model)
+    across, down = np.moveaxis(landmarks - model, 2, 0)
+    return np.sqrt(across**2 + down**2).mean(axis=1) / cavity_length(model)
 
 
 def smooth_in_time(values: np.ndarray, area: np.ndarray, trust: np.ndarray) -> np.ndarray:
@@ -79,7 +80,7 @@ def smooth_in_time(values: np.ndarray, area: np.ndarray, trust: np.ndarray) -> n
     `area` is the cavity's (T,) sizes, which show the beat, and `trust` is as for `smooth_clip`.
     """
     weights, penalty = _weights_and_penalty(area, trust, None)
-    mixing = splu(sparse.csc_array(sparse.diags_array(weights) + penalty)).solve(np.diag(weights))
+    mixing = _factorised(weights, penalty).solve(np.diag(weights))
     return np.tensordot(mixing.astype(values.dtype), values, axes=1)
 
 
@@ -90,10 +91,16 @@ def _smooth_piece(landmarks: np.ndarray, trust: np.ndarray, times_s: np.ndarray 
     usual, penalty = _weights_and_penalty(np.abs(signed_area(observed[:, ENDOCARDIUM])), trust, times_s)
     weights = usual
     for _ in range(3):
-        solver = splu(sparse.csc_array(sparse.diags_array(weights) + stiffness * penalty))
+        solver = _factorised(weights, stiffness * penalty)
         model = solver.solve(weights[:, None] * observed.reshape(len(trust), -1)).reshape(observed.shape)
         weights = usual / (1 + (misfits(observed, model) / _USUAL_MISFIT) ** 4)
     return model
+
+
+def _factorised(weights: np.ndarray, penalty: sparse.csr_array) -> SuperLU:
+    """The model's equations are symmetric and positive definite, so they need no pivoting, which halves the work."""
+    equations = sparse.csc_array(sparse.diags_array(weights) + penalty)
+    return splu(equations, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
 
 def _weights_and_penalty(

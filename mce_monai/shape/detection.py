@@ -28,6 +28,7 @@ _FIRST_PASS_SHARE = 0.35
 _FIRST_PASS_INTERVAL_S, _ALIKE = 0.07, 0.9  # a wall moves by about a pixel of the maps in that time; a soft Dice
 _ASTRAY_AGREEMENT = 0.8  # the passes cannot be compared, and the frame was hard enough to mislead one
 _COMPANION_SIZE = (256, 256)
+_ATRIA_AT_ONCE = 5
 _SECTOR_IN_BOX_HEIGHTS = np.array([-0.95, -0.6, 0.85, 1.0])  # where a sector usually lies round the box's centre
 
 Locator = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray | None]]
@@ -99,6 +100,7 @@ def detect_boxes(
     skipped: np.ndarray | None = None,
     pieces: np.ndarray | None = None,
     times_s: np.ndarray | None = None,
+    first_pass: Detection | None = None,
 ) -> Detection:
     """Find the box of every frame.
 
@@ -115,6 +117,7 @@ def detect_boxes(
         pieces: (T,) numbers that change wherever the picture jumps.
         times_s: the (T,) frame times. If they are known and there is a second pass, the first sees only about 15 frames
             a second.
+        first_pass: what this network's first pass found in these frames, if it has run already.
     """
     count, aspect = len(frames), geometry.aspect
     skipped = np.zeros(count, bool) if skipped is None else skipped
@@ -128,18 +131,17 @@ def detect_boxes(
             channels = [warp(frames[own], views[own], view_size), *([companion(own)] if companion else [])]
             return _located(locate, np.stack(channels, axis=1))
 
-        # Even batches suit two threads. They never depend on the number of threads, so neither does the rounding.
-        parts = chunks(len(numbers), math.ceil(len(numbers) / (2 * math.ceil(len(numbers) / (2 * batch_size)))))
-        boxes, maps = map(np.concatenate, zip(*thread_map(run_batch, parts), strict=True))
-        found = _in_picture(boxes, maps, views[numbers], view_size[0], aspect)
+        found = _in_picture(*_in_batches(run_batch, len(numbers), batch_size), views[numbers], view_size[0], aspect)
         return found if given_boxes is None else found._replace(boxes=given_boxes[numbers])
 
     every = np.arange(count)
-    if given_boxes is None:
+    if given_boxes is not None:
+        first = run_pass(every, np.stack([_view_round(box, aspect, view_size) for box in given_boxes]))
+    elif first_pass is not None:
+        first = first_pass
+    else:
         whole = np.broadcast_to(sector_view(frames.shape[1:], geometry, view_size), (count, 3, 3))
         first = _now_and_then(lambda numbers: run_pass(numbers, whole), count, times_s if second_pass else None)
-    else:
-        first = run_pass(every, np.stack([_view_round(box, aspect, view_size) for box in given_boxes]))
     if not second_pass:
         return first
     area, squares = (product_sums(first.maps[:, 0], own) for own in (np.ones_like(first.maps[:, 0]), first.maps[:, 0]))
@@ -180,8 +182,22 @@ def find_atria(frames: np.ndarray, boxes: np.ndarray, aspect: float, locate: Loc
     An outline is NaN where the network, whose fourth class must be the atrium, finds none.
     """
     views = atrium_view(boxes, size, aspect=aspect)
-    found = _in_picture(*_located(locate, warp(frames, views, (size, size))[:, None]), views, size, aspect)
+
+    def run_batch(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        return _located(locate, warp(frames[part], views[part], (size, size))[:, None])
+
+    found = _in_picture(*_in_batches(run_batch, len(frames), _ATRIA_AT_ONCE), views, size, aspect)
     return move_points(np.stack([atrium_outline(maps[2] / 255) for maps in found.maps]), found.map_to_picture)
+
+
+def _in_batches(
+    run_batch: Callable[[slice], tuple[np.ndarray, np.ndarray]], count: int, batch_size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes and maps of `count` views, from batches that run side by side."""
+    # Even batches suit two threads. They never depend on the number of threads, so neither does the rounding.
+    parts = chunks(count, math.ceil(count / (2 * math.ceil(count / (2 * batch_size)))))
+    boxes, maps = zip(*thread_map(run_batch, parts), strict=True)
+    return np.concatenate(boxes), np.concatenate(maps)
 
 
 def _located(locate: Locator, channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

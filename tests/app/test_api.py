@@ -109,9 +109,9 @@ def test_a_volume_as_an_array_gives_the_commands_mask_and_needs_its_spacing(hear
     assert "spacing_mm" in mce_monai.segment3d(load_nifti(path)).reasons[0]
 
 
-@pytest.mark.parametrize("depth", [None, 3])
-def test_a_tree_depth_keeps_each_forest_behind_its_own_network(flash_clip, depth):
-    frames, models = read_clip(flash_clip).frames[:2], ROOT / "bundles" / "myocardium_2d" / "models"
+@pytest.mark.parametrize(("depth", "count"), [(None, 1), (None, 2), (3, 2)])
+def test_the_chosen_weights_give_what_they_give_alone_at_any_tree_depth(flash_clip, depth, count):
+    frames, models = read_clip(flash_clip).frames[:count], ROOT / "bundles" / "myocardium_2d" / "models"
     automatic = mce_monai.segment(frames, tree_depth=depth)
     assert automatic.measures["modality"] == "contrast"
     np.testing.assert_array_equal(

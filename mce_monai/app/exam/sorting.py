@@ -25,7 +25,6 @@ from mce_monai.io.files import replacing, write_json
 from mce_monai.io.names import real_path
 from mce_monai.io.reader import read_clip
 from mce_monai.networks import ModalityModels, ViewModel
-from mce_monai.shape.modality import CAVITY_SIGNS, modality_evidence
 from mce_monai.shape.outflow import DOUBTFUL, outflow_evidence
 from mce_monai.tensors import aspect_of, geometry_of, grey_frames_of, sector_of, tensor_from_clip
 from mce_monai.transforms import IsolateSector, RecognizeView
@@ -110,9 +109,8 @@ class Sorter:
         except InputError as error:
             raise InputError(str(error).partition(";")[0]) from None
         geometry, sample = geometry_of(image), frames[-_FRAMES_TO_SEGMENT:]
-        detections = {name: self.models[name].box_network.detect(sample, geometry) for name in CAVITY_SIGNS}
-        modality = max(detections, key=lambda name: modality_evidence(name, sample, detections[name]))
-        wall = detections[modality].maps[:, 1] / 255
+        modality, detection = self.models.surer_pass(sample, geometry)
+        wall = detection.maps[:, 1] / 255
         found.is_contrast, found.is_mirrored = modality == "contrast", recognition.flips[0] < 0
         found.clarity = round(float(np.square(wall).sum() / max(wall.sum(), 1)), 3)
         if found.is_contrast and found.frames >= _LEAST_FLASH_FRAMES:
@@ -120,7 +118,7 @@ class Sorter:
         if found.view == "unsure":
             found.fault = "it is apical, but not clearly an A2C or an A4C"
         elif found.view == "A2C" and (
-            doubt := _a2c_doubt(recognition, outflow_evidence(sample, detections[modality], geometry.aspect))
+            doubt := _a2c_doubt(recognition, outflow_evidence(sample, detection, geometry.aspect))
         ):
             found.view, found.fault = "unsure", doubt
 

@@ -51,7 +51,7 @@ def contour_lines(landmarks: np.ndarray) -> list[Line]:
 
 def draw_lines(picture: np.ndarray, lines: Sequence[Line]) -> Image.Image:
     """An 8-bit (H, W) picture with lines over it."""
-    canvas = Image.fromarray(picture).convert("RGB").resize([_OVERSAMPLING * side for side in picture.shape[::-1]])
+    canvas = Image.fromarray(picture).resize([_OVERSAMPLING * side for side in picture.shape[::-1]]).convert("RGB")
     for points, colour in lines:
         ImageDraw.Draw(canvas).line(((points + 0.5) * _OVERSAMPLING).ravel().tolist(), colour, 3, joint="curve")
     return canvas.reduce(_OVERSAMPLING)
