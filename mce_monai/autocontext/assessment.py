@@ -14,6 +14,7 @@ from mce_monai.volume.grid import Volume, resample
 from mce_monai.volume.intensity import shell_contrast
 
 _LEAST_CONFIDENCE, _UNSURE = 0.85, 0.8  # mean probabilities within the region
+_LEAST_AFTER_PLANES = 0.87  # below it, a third of the volumes of held-out patients had a Dice under 0.8
 _LEAST_AGREEMENT = 0.9
 _FAINT, _ABSENT = 0.8, 0.4  # as multiples of the least contrast in training
 
@@ -55,7 +56,7 @@ def assess_region(
     findings = Findings({"quality": np.mean(confidences), "contrast": np.median(contrasts)})
     if standing_out < _FAINT:
         findings.reasons.append("the region stands out less than those in training did")
-    if min(confidences) < _LEAST_CONFIDENCE:
+    if min(confidences) < (_LEAST_CONFIDENCE if agreement is None else _LEAST_AFTER_PLANES):
         findings.reasons.append("the forests are unsure of the region")
     if agreement is not None:
         findings.tables["frames"] = {"stage_agreement": agreement}

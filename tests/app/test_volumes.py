@@ -67,6 +67,9 @@ def test_planes_and_forests_that_disagree_or_are_unsure_ask_for_review():
     # As sure as the forests were of the lone ES volumes of ACDC that they got wrong.
     unsure = [Volume(np.stack([1 - 0.84 * cavity, 0.84 * cavity]), np.eye(4))]
     assert assess_region(unsure, image, 0).reasons == ["the forests are unsure of the region"]
+    # Forests that only follow planes are sure more easily, so they must be surer.
+    middling = [Volume(np.stack([1 - 0.86 * cavity, 0.86 * cavity]), np.eye(4))]
+    assert [len(assess_region(middling, image, 0, agreement=own).reasons) for own in (None, np.ones(1))] == [0, 1]
 
 
 def test_es_is_cut_in_the_planes_of_its_ed(heart):
