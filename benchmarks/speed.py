@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -44,37 +45,39 @@ from mce_monai.transforms import CropToBox, DetectBox, EqualizeHistogram, Landma
 from mce_monai.volume.denoise import non_local_means
 from mce_monai.volume.geodesic import geodesic_distance
 
+_ROUNDS = 10
+
 
 def report(what: str, ours: float, peer_name: str, peer: float) -> None:
     print(f"| {what} | {1000 * ours:,.1f} ms | {peer_name} | {1000 * peer:,.1f} ms | {peer / ours:.2f}x |", flush=True)
 
 
-def light_peer(dims: int) -> float:
-    """Print the other peers' forward passes, and return that of the light U-Net in float32."""
+def other_peers(dims: int, peer: float) -> None:
+    """Print the other peers' forward passes against `peer`, that of the light U-Net in float32."""
     light, side, name = light_unet(dims, 3), 256 if dims == 2 else 160, f"light {dims}D U-Net"
-    peer = forward_seconds(light, dims, side)
     if has_fast_bfloat16("cpu"):  # on other processors one such pass takes minutes
         report(f"The {name} in bfloat16", forward_seconds(light, dims, side, bfloat16=True), name, peer)
     report(f"{dims}D `DynUNet` of nnU-Net's size", dynunet_seconds(dims), name, peer)
-    return peer
 
 
 def frames_2d(folder: Path) -> None:
-    peer = light_peer(2)
     segment, models = after_loading("myocardium_2d")
     cine, model = real_cine(), models["bmode"]
 
     def masks(frames: np.ndarray) -> dict[str, Any]:
         return segment(tensor_from_clip(Clip(frames, (0.48, 0.48), times_s=np.arange(len(frames)) / 50)))
 
-    for count, repeats in ((30, 15), (300, 3), (1, 31)):
+    def per_frame(count: int, repeats: int) -> float:
         frames = np.tile(cine, (10, 1, 1))[:count]
-        report(
-            f"600 x 500, array to masks and measures, a frame of {count}",
-            seconds(lambda f=frames: masks(f.copy()), repeats) / count,
-            "light 2D U-Net",
-            peer,
-        )
+        return seconds(lambda: masks(frames.copy()), repeats) / count
+
+    # Such short jobs can take twice as long for seconds on end, so they take turns, and each keeps its best round.
+    light, repeats = light_unet(2, 3), {300: 1, 30: 5, 1: 15}
+    rounds = [[forward_seconds(light, 2, 256), *starmap(per_frame, repeats.items())] for _ in range(_ROUNDS)]
+    peer, *ours = np.min(rounds, axis=0)
+    other_peers(2, peer)
+    for count, own in zip(repeats, ours, strict=True):
+        report(f"600 x 500, array to masks and measures, a frame of {count}", own, "light 2D U-Net", peer)
     unshared("900 frames, array to masks", partial(masks, np.tile(cine, (30, 1, 1))))
     case = masks(cine.copy())
     box, maps = DetectBox(model.box_network, second_pass=True)(case["image"])
@@ -145,11 +148,9 @@ def grow_against_scikit_learn(features: Any, outlines: np.ndarray, case: dict[st
 def volumes(folder: Path) -> None:
     write_simulated_volumes(folder, seed=3000, frames=2)
     path = folder / "simulated3000" / "simulated3000_ED.nii.gz"
-    peer, (segment, _), image = (
-        light_peer(3),
-        after_loading("ventricle_3d"),
-        LoadVolume()(path),
-    )
+    peer = forward_seconds(light_unet(3, 3), 3, 160)
+    other_peers(3, peer)
+    (segment, _), image = after_loading("ventricle_3d"), LoadVolume()(path)
     report(
         "160^3 volume, array to mask",
         seconds(lambda: segment(with_meta(as_array(image), image))),
