@@ -121,7 +121,9 @@ def test_the_2d_network_exports_to_onnx():
 )
 def test_a_bundles_configs_run_the_same_pipeline(name, other, shared):
     inference, own = read_json(config(name, "inference")), read_json(config(name, other))
-    own["preprocessing"]["transforms"][0].pop("precise", None)  # only perfusion needs more than 8 bits
+    if other == "perfusion":  # only it needs more than 8 bits, and knows the grey curve
+        steps = own["preprocessing"]["transforms"]
+        assert steps[0].pop("precise") and steps.pop(1)["_target_"].endswith("CompressPowerd")
     assert {key: own[key] for key in shared} == {key: inference[key] for key in shared}
     loading = inference["preprocessing"]["transforms"]
     assert own["preprocessing"]["transforms"][: len(loading)] == loading
