@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from mce_monai.app.store import is_result_folder
+from mce_monai.app.store import SORTED, THUMBNAILS, is_result_folder
 from mce_monai.cases import Case
 from mce_monai.datasets.volume_layouts import in_pairs, subject_and_phase
 from mce_monai.errors import InputError
@@ -37,7 +37,12 @@ def find_inputs(
     if names := [file.relative_to(top).as_posix() for file, top in others if not _is_companion(file)]:
         more = f", and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
         logger.info("%d passed over as no echo files: %s%s", len(names), ", ".join(names[:_MOST_LISTED]), more)
-    return cases_of(list({real_path(file): (file, top) for file, top in found}.values()) if once else found)
+    return cases_of(each_once(found) if once else found)
+
+
+def each_once(found: Found) -> Found:
+    """Give one entry for each file, however many names or links lead to it."""
+    return list({real_path(file): (file, top) for file, top in found}.values())
 
 
 def search_inputs(paths: Sequence[Path], output_dir: Path | None, frame_folders: str) -> tuple[Found, Found]:
@@ -47,7 +52,7 @@ def search_inputs(paths: Sequence[Path], output_dir: Path | None, frame_folders:
     skipped = None if output_dir is None else real_path(output_dir)
 
     def is_skipped(subfolder: Path) -> bool:
-        is_thumbnails = subfolder.name == "thumbnails" and subfolder.with_name(".sorted").is_dir()  # of an exam
+        is_thumbnails = subfolder.name == THUMBNAILS and subfolder.with_name(SORTED).is_dir()  # of an exam
         return real_path(subfolder) == skipped or is_thumbnails or is_result_folder(subfolder.parent)
 
     found: Found = []

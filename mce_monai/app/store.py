@@ -43,19 +43,10 @@ from mce_monai.io.names import real_path
 STORE_VERSION = 1
 SUMMARY, INDEX = "summary.csv", "index.html"
 STUDY_FILES = ("study.csv", "segments.csv", "arteries.csv", "beats.csv", "strain.csv", "columns.html", "report.html")
+CLIPS, CLIPS_PAGE, THUMBNAILS, SORTED = "clips.csv", "clips.html", "thumbnails", ".sorted"  # of an exam
 LABELS = ("subject", "visit", "stage", "view")
 _REGISTRY = ".store.json"
-_RESERVED_NAMES = (
-    SUMMARY,
-    INDEX,
-    *STUDY_FILES,
-    "readers.csv",
-    "clips.csv",
-    "clips.html",
-    "thumbnails",
-    DATABASE,
-    ARTIFACTS,
-)
+_RESERVED_NAMES = (SUMMARY, INDEX, *STUDY_FILES, "readers.csv", CLIPS, CLIPS_PAGE, THUMBNAILS, DATABASE, ARTIFACTS)
 _PAGES = ("report.html", "overlay.png")
 
 Uses = Mapping[str, Path | None]

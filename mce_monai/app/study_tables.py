@@ -23,8 +23,9 @@ def write_study(store: Store) -> None:
         return
     visits: dict[tuple[str, str], list[Row]] = {}
     for row in study["rows"]:
-        if stored_record(store.folder / row["name"]):
-            visits.setdefault((row["subject"], row["visit"]), []).append(row)
+        if record := stored_record(store.folder / row["name"]):
+            has_report = "report.html" in record["files"]
+            visits.setdefault((row["subject"], row["visit"]), []).append(row | {"has_report": has_report})
     tables: dict[str, list[Row]] = {name: [] for name in ("study", "beats", "strain", "segments", "arteries")}
     shown, carried = [], _carried(study["rows"])
     for (subject, visit), rows in visits.items():  # only one visit's results are in memory at a time
@@ -34,7 +35,7 @@ def write_study(store: Store) -> None:
             tables["study"].append(_wide_row(whose, stage, carried[subject, visit, stage.name]))
             for name, own in _long_rows(stage).items():
                 tables[name] += [whose | row for row in own]
-        shown.append(_shown(", ".join(filter(None, (subject, visit))), stages, store))
+        shown.append(_shown(", ".join(filter(None, (subject, visit))), stages))
     for name, rows in tables.items():
         store.replace_file(f"{name}.csv", partial(write_csv, rows=rows))
     store.replace_file("columns.html", lambda path: write_text(path, columns_page(tables)))
@@ -102,7 +103,7 @@ def _long_rows(stage: Stage) -> dict[str, list[Row]]:
     return rows
 
 
-def _shown(title: str, stages: Sequence[Stage], store: Store) -> Row:
+def _shown(title: str, stages: Sequence[Stage]) -> Row:
     """What the report needs of a visit, which is little of each result."""
     clips = [clip for stage in stages for clip in stage.clips]
     listed = [
@@ -111,8 +112,8 @@ def _shown(title: str, stages: Sequence[Stage], store: Store) -> Row:
             "stage": clip.row["stage"],
             "view": clip.view,
             "ef_percent": clip.result.measures.get("ef_percent") if clip.counts else None,
+            "has_report": clip.row["has_report"],
         }
-        | {"has_report": "report.html" in stored_record(store.folder / clip.result.name)["files"]}
         for clip in clips
     ]
     notes = [

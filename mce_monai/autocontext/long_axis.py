@@ -12,7 +12,7 @@ from mce_monai.autocontext.regions import main_region
 from mce_monai.errors import InputError
 from mce_monai.imaging.intensity import to_bytes
 from mce_monai.shape.clip_model import smooth_in_time
-from mce_monai.volume.grid import Grid, Volume
+from mce_monai.volume.grid import Grid, Volume, apply_affine
 from mce_monai.volume.planes import Fan, cut_planes, even_angles, revolved
 from mce_monai.volume.probe import Probe, find_probe, probes_at_faces
 
@@ -143,7 +143,7 @@ def _grid_round(region: np.ndarray, fan: Fan, whole: Grid) -> Grid:
 
 def _places_of(label: Volume) -> np.ndarray:
     """The (N, 3) world points of every other voxel of the cavity."""
-    return np.argwhere(label.values[0, ::2, ::2, ::2] == 1) * 2 @ label.affine[:3, :3].T + label.affine[:3, 3]
+    return apply_affine(label.affine, 2 * np.argwhere(label.values[0, ::2, ::2, ::2] == 1))
 
 
 def training_fans(image: Volume, label: Volume) -> tuple[Fan, Fan]:

@@ -1,6 +1,6 @@
 """Random windows of volumes' slices, on which a network is trained as the first stage."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def with_neighbours(channels: np.ndarray, slices: Sequence[int] | np.ndarray) ->
 
 def window_batches(
     example: Example, count: int, random: np.random.Generator
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
     """Give, without end, (16, 3 C, 96, 96) stacks and their (16, 96, 96) labels from the first `count` volumes."""
     while True:
         volumes = [example(number) for number in random.integers(count, size=_VOLUMES_PER_BATCH).tolist()]

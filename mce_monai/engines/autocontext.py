@@ -1,6 +1,7 @@
 """Training an autocontext cascade on an Ignite engine, so that handlers, progress bars and MLflow see it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from mce_monai.autocontext.long_axis import plane_batch, training_fans
 from mce_monai.autocontext.training import LOST_DICE, CascadeTraining, ForestSettings
 from mce_monai.autocontext.windows import window_batches
 from mce_monai.cases import Case
-from mce_monai.compiled import thread_count, thread_map
+from mce_monai.compiled import thread_map, thread_stream
 from mce_monai.engines.box import BoxTrainer
 from mce_monai.engines.checkpoints import Checkpoints
 from mce_monai.errors import InputError
@@ -151,12 +152,12 @@ class AutocontextTrainer(Trainer):
             for stacks, labels in tqdm(windows, "network", steps, leave=False, disable=True if rank() else None)
         )
         handlers = [LrScheduleHandler(schedule, print_lr=False, epoch_level=False)]
-        BoxTrainer(device, 1, batches, classifier, optimizer, train_handlers=handlers, epoch_length=steps).run()
+        with closing(windows):  # which ends any threads that cut batches ahead
+            BoxTrainer(device, 1, batches, classifier, optimizer, train_handlers=handlers, epoch_length=steps).run()
 
-    def _plane_batches(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _plane_batches(self) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
         """Each batch has its own seed, so that threads can cut several at once."""
         labelled, seed = self.training.labelled, [self.settings.seed, rank()]
         fans = thread_map(lambda number: training_fans(*labelled(number)), range(len(self.training.patients)))
-        for first in count(step=(at_once := 4 * thread_count())):
-            randoms = (np.random.default_rng([*seed, step]) for step in range(first, first + at_once))
-            yield from thread_map(lambda random: plane_batch(labelled, fans, random), randoms)
+        randoms = (np.random.default_rng([*seed, step]) for step in count())
+        yield from thread_stream(lambda random: plane_batch(labelled, fans, random), randoms)

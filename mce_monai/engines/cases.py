@@ -59,9 +59,9 @@ class CaseEvaluator(Evaluator):
         prepare_unit: Callable[[list[Case]], list[Case]] | None = None,
         val_handlers: Sequence | None = None,
     ) -> None:
+        own_units = units_of(dataset.data)[rank() :: rank_count()]
         # An engine cannot run on nothing, so a rank without cases gets one empty unit.
-        self._units = units_of(dataset.data)[rank() :: rank_count()] or [[]]
-        super().__init__("cpu", self._units, val_handlers=val_handlers, decollate=False)
+        super().__init__("cpu", own_units or [[]], val_handlers=val_handlers, decollate=False)
         self.dataset, self.network, self.inferer, self.postprocessing = dataset, network, inferer, postprocessing
         self.inferer_keys, self.hand_over, self.prepare_unit = inferer_keys, dict(hand_over or {}), prepare_unit
         self.failed = 0
@@ -102,7 +102,7 @@ class CaseEvaluator(Evaluator):
         return case
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
-        with closing(one_ahead(self._prepare_and_process, self._units, _is_small)) as self._processed:
+        with closing(one_ahead(self._prepare_and_process, self.data_loader, _is_small)) as self._processed:
             super().run(global_epoch)
 
     def _prepare_and_process(self, entries: list[Case]) -> _Processed:

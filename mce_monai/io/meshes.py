@@ -8,6 +8,7 @@ import numpy as np
 from mce_monai.errors import InputError
 from mce_monai.io.files import replacing
 from mce_monai.io.reader import reading
+from mce_monai.volume.grid import apply_affine
 
 _TITLE = b"mce_monai surface in mm, SPACE=RAS"
 _STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
@@ -66,7 +67,7 @@ def mask_from_mesh(path: Path, world_to_voxel: np.ndarray, shape: tuple[int, ...
         if mesh.GetNumberOfPolys() + mesh.GetNumberOfStrips() == 0:
             raise InputError("the mesh holds no surface")
     points = vtk_to_numpy(mesh.GetPoints().GetData())
-    points[:] = points @ world_to_voxel[:3, :3].T + world_to_voxel[:3, 3]
+    points[:] = apply_affine(world_to_voxel, points)
     mesh.GetPoints().Modified()
     stencil = vtkPolyDataToImageStencil(output_whole_extent=[end for size in shape for end in (0, size - 1)])
     filled = vtkImageStencilToImage(inside_value=1, outside_value=0)

@@ -12,7 +12,7 @@ from monai.networks import eval_mode
 from torch import nn
 from torch.nn import functional
 
-from mce_monai.networks.layers import EncoderDecoder, standardised
+from mce_monai.networks.layers import EncoderDecoder, copy_shared, standardised
 from mce_monai.shape.boxes import box_from_landmarks
 from mce_monai.shape.detection import Detection, Geometry, Locator, detect_boxes, find_atria
 from mce_monai.shape.landmarks import CAVITY, CLASS_NAMES, LANDMARK_COUNT
@@ -181,8 +181,7 @@ class DenseBoxNet(EncoderDecoder, BoxNetwork):
         for name, theirs in other.state_dict().items():
             if name == "entries.0.0.weight":
                 state[name].zero_()
-            shared = tuple(slice(min(sides)) for sides in zip(state[name].shape, theirs.shape, strict=True))
-            state[name][shared] = theirs[shared]
+            copy_shared(state[name], theirs)
         self.load_state_dict(state)
 
 

@@ -33,6 +33,12 @@ def standardised(pictures: torch.Tensor) -> torch.Tensor:
     return functional.layer_norm(pictures.float(), pictures.shape[2:], eps=1.0)
 
 
+def copy_shared(own: torch.Tensor, theirs: torch.Tensor) -> None:
+    """Overwrite as many leading channels of a layer's weights `own` as `theirs` has too."""
+    shared = tuple(slice(min(sides)) for sides in zip(own.shape, theirs.shape, strict=True))
+    own[shared] = theirs[shared]
+
+
 class Foldable(nn.Module):
     """A network that keeps a copy of itself for inference, with each batch normalisation folded into its convolution.
 

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from mce_monai.compiled import chunks, thread_map
 from mce_monai.networks.box import BoxNetwork, Targets, one_thread_per_operation, soft_dice
-from mce_monai.networks.layers import EncoderDecoder, standardised
+from mce_monai.networks.layers import EncoderDecoder, copy_shared, standardised
 
 _WIDTHS = (16, 32, 64, 96, 128)
 _PLANES_PER_BATCH = 2
@@ -39,8 +39,7 @@ class PlaneNetwork(EncoderDecoder):
         """Take a `DenseBoxNet`'s weights, as far as this network has the same."""
         theirs, state = other.state_dict(), self.state_dict()
         for name, own in state.items():
-            shared = tuple(slice(min(sides)) for sides in zip(own.shape, theirs[name].shape, strict=True))
-            own[shared] = theirs[name][shared]
+            copy_shared(own, theirs[name])
         self.load_state_dict(state)
 
     def predict(self, planes: np.ndarray) -> np.ndarray:

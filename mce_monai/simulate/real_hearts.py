@@ -155,7 +155,8 @@ class StackedHeart(Heart):
     def __init__(self, random: np.random.Generator, labels: Sequence[np.ndarray], spacing_mm: np.ndarray) -> None:
         super().__init__(random)
         areas = (labels[0] == _CAVITY).sum(axis=(0, 1))
-        if np.count_nonzero(areas) < 3 or not all((label == value).any() for label in labels for value in (1, 3)):
+        has_both = all((label == value).any() for label in labels for value in (_RIGHT_VENTRICLE, _CAVITY))
+        if np.count_nonzero(areas) < 3 or not has_both:
             raise InputError("a stack must label the right ventricle as 1 and the left one's cavity as 3")
         filled = areas[areas > 0]
         labels = [label[..., :: 1 if filled[0] < filled[-1] else -1] for label in labels]  # apex first

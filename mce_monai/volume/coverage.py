@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from mce_monai.volume.grid import Volume, resample
+from mce_monai.volume.grid import Volume, apply_affine, resample
 
 _WALL_SEEN_MM, _ATRIUM_SEEN_MM = 3.0, 12.0
 _MOST_UNSEEN, _MOST_BASE_UNSEEN = 0.3, 0.4
@@ -31,7 +31,7 @@ def cavity_doubts(probabilities: Volume, image: Volume) -> tuple[float, list[str
     to_coarse = np.linalg.inv(coarse.affine) @ grid.affine
 
     def unseen(places_mm: np.ndarray) -> float:
-        voxels = (places_mm / grid.spacing) @ to_coarse[:3, :3].T + to_coarse[:3, 3]
+        voxels = apply_affine(to_coarse, places_mm / grid.spacing)
         return 1 - float(ndimage.map_coordinates(is_scanned, voxels.T, order=0, mode="grid-constant").mean())
 
     share = unseen(surface + _WALL_SEEN_MM * outwards)

@@ -74,6 +74,11 @@ class Volume(NamedTuple):
         return Grid(self.affine, self.values.shape[1:])
 
 
+def apply_affine(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Move (..., 3) points by a 4 x 4 matrix, such as from a grid's voxels to the world."""
+    return points @ affine[:3, :3].T + affine[:3, 3]
+
+
 def resample(volume: Volume, grid: Grid, *, nearest: bool = False) -> np.ndarray:
     """Resample a volume onto another grid. Interpolation is linear, and averages where it shrinks.
 

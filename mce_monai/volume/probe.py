@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
-from mce_monai.volume.grid import Grid, Volume
+from mce_monai.volume.grid import Grid, Volume, apply_affine
 
 _SAMPLES = 40  # along the volume's longest side
 _LEAST_SIDES = 0.25  # of the sector's surface within the volume
@@ -29,11 +29,10 @@ def find_probe(image: Volume) -> Probe | None:
     steps = np.maximum(np.round(np.max(grid.shape * grid.spacing) / _SAMPLES / grid.spacing), 1).astype(int)
     seen = image.values[0, :: steps[0], :: steps[1], :: steps[2]] > 0
     to_world = grid.part(0, steps, seen.shape).affine
-    voxels = np.argwhere(seen)
     columns = np.argwhere(seen.any(axis=2))
     ends = [seen.argmax(axis=2)[*columns.T], seen.shape[2] - 1 - seen[..., ::-1].argmax(axis=2)[*columns.T]]
     rim = np.concatenate([np.column_stack([columns, end]) for end in ends])
-    points, middle = _in_world(rim, to_world), _in_world(voxels.mean(axis=0) if len(voxels) else np.zeros(3), to_world)
+    points = apply_affine(to_world, rim)
     try:
         hull = ConvexHull(points)
     except (QhullError, ValueError):
@@ -53,13 +52,14 @@ def find_probe(image: Volume) -> Probe | None:
         place = np.linalg.solve(weighted @ normals + ridge, ridge @ place - weighted @ offsets)
     if support(place, _ON_SIDE).sum() < max(_LEAST_SIDES * areas[~is_face].sum(), 0.1 * hull.area):
         return None
+    middle = apply_affine(to_world, np.argwhere(seen).mean(axis=0))
     direction = (middle - place) / np.linalg.norm(middle - place)
     return Probe(place, direction, float(((points - place) @ direction).max()))
 
 
 def probes_at_faces(grid: Grid) -> list[Probe]:
     """Give a probe at the middle of each of a volume's six faces, for a volume that shows no sector."""
-    middle, extents = _in_world((np.array(grid.shape) - 1) / 2, grid.affine), grid.shape * grid.spacing
+    middle, extents = apply_affine(grid.affine, (np.array(grid.shape) - 1) / 2), grid.shape * grid.spacing
     directions = (grid.affine[:3, :3] / grid.spacing).T
     return [
         Probe(middle - sign * direction * extent / 2, sign * direction, float(extent))
@@ -89,7 +89,3 @@ def grid_facing_probe(image: Volume) -> Grid:
         is_reversed = along[old] < 0 if old == depth else lean[old] > 0
         matrix[old, new], matrix[old, 3] = (-1, grid.shape[old] - 1) if is_reversed else (1, 0)
     return Grid(grid.affine @ matrix, tuple(grid.shape[old] for old in order))
-
-
-def _in_world(indices: np.ndarray, affine: np.ndarray) -> np.ndarray:
-    return indices @ affine[:3, :3].T + affine[:3, 3]

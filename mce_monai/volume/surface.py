@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.measure import marching_cubes
 
-from mce_monai.volume.grid import Volume, resample
+from mce_monai.volume.grid import Volume, apply_affine, resample
 
 _MAX_VOXELS = 60_000_000  # an organ far larger than a ventricle gets a coarser surface
 
@@ -29,7 +29,7 @@ def extract_surface(
     smooth = ndimage.gaussian_filter(resample(probability, fine)[0], sigma_mm / spacing_mm, truncate=2.5)
     # Zeros all round close the surface where the volume cuts the ventricle off.
     vertices, faces, _, _ = marching_cubes(np.pad(smooth, 1), 0.5001)
-    vertices = (vertices - 1) @ fine.affine[:3, :3].T + fine.affine[:3, 3]
+    vertices = apply_affine(fine.affine, vertices - 1)
     return vertices, faces if enclosed_volume(vertices, faces) > 0 else faces[:, ::-1]
 
 

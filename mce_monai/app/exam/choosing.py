@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from mce_monai.app.exam.subjects import ExamFile
-from mce_monai.app.exam.table import Cells
-from mce_monai.app.options import is_yes
+from mce_monai.app.exam.table import Cells, is_used
 
 _WHOLE_BEAT_S, _WHOLE_BEAT_FRAMES = 0.8, 15
 _MOST_TRIES = 3
@@ -62,7 +61,7 @@ def choose(candidates: Sequence[Candidate], are_ok: Callable[[list[Candidate]], 
             groups[*(cells[name] for name in _GROUP), cells.get("flash", "no")].append(candidate)
     queues = []
     for group in groups.values():
-        if any(is_yes("use", own.by_hand.get("use") or "no") for own in group):
+        if any(is_used(own.by_hand) for own in group):
             for own in group:
                 own.decide(False, "a person has chosen another")
         elif free := [own for own in group if not own.by_hand.get("use")]:
@@ -89,7 +88,7 @@ def _usable(candidates: Sequence[Candidate]) -> list[Candidate]:
     for candidate in (own for own in candidates if own.cells["view"]):
         found, cells = candidate.file.found, candidate.cells
         first = first_with.setdefault(found.pixels or cells["file"], candidate)
-        if is_yes("use", candidate.by_hand.get("use") or "no"):
+        if is_used(candidate.by_hand):
             usable.append(candidate)
         elif first is not candidate:
             candidate.decide(False, f"the same clip as {first.file.path.name} of {first.cells['subject']}")

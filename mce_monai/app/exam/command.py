@@ -12,19 +12,19 @@ from mce_monai.app.exam.choosing import Candidate, choose
 from mce_monai.app.exam.sorting import Sorted, Sorter
 from mce_monai.app.exam.subjects import ExamFile, subjects_and_visits
 from mce_monai.app.exam.table import (
-    CLIPS,
     Cells,
     changes_by_hand,
     file_cells,
     is_confirmed,
+    is_used,
     path_cell,
     read_clips,
     write_clips,
 )
-from mce_monai.app.inputs import search_inputs
-from mce_monai.app.options import RowParser, is_yes
+from mce_monai.app.inputs import each_once, search_inputs
+from mce_monai.app.options import RowParser
 from mce_monai.app.report.pages import templates
-from mce_monai.app.store import Store, reading_of, stored_record
+from mce_monai.app.store import CLIPS, CLIPS_PAGE, Store, reading_of, stored_record
 from mce_monai.app.study import analyse, reserve_rows, run_study
 from mce_monai.app.study_rows import study_row
 from mce_monai.compiled import chunks, thread_count, thread_map
@@ -46,7 +46,8 @@ def run_exam(inputs: Sequence[Path], output_dir: Path, sort_only: bool = False, 
     join("gloo")
     if missing := [path for path in inputs if not os.path.lexists(path)]:
         raise InputError(f"{missing[0]}: no such file or folder")
-    store, by_hand, earlier = Store(output_dir), changes_by_hand(output_dir), read_clips(output_dir)
+    store, earlier = Store(output_dir), read_clips(output_dir)
+    by_hand = changes_by_hand(output_dir, earlier)
     files = sorted_files(inputs, output_dir, defaults)
     cells = [file_cells(file, output_dir) for file in files]
     had = [(file.path, earlier.get(own["file"], {})) for file, own in zip(files, cells, strict=True)]
@@ -59,7 +60,7 @@ def run_exam(inputs: Sequence[Path], output_dir: Path, sort_only: bool = False, 
     ]
     choose(candidates, None if sort_only else lambda some: _are_ok(some, store, defaults))
     on_first_rank(lambda: _write(store, candidates, earlier))
-    if not any(is_yes("use", cells.get("use") or "no") for cells in read_clips(output_dir).values()):
+    if not any(map(is_used, read_clips(output_dir).values())):
         raise InputError(f"no file is an apical clip that can be used; {output_dir / CLIPS} says why")
     if not sort_only:
         run_study(output_dir / CLIPS, output_dir, defaults)
@@ -69,7 +70,7 @@ def sorted_files(inputs: Sequence[Path], output_dir: Path, options: Mapping[str,
     """Give every file below `inputs` once, with what a quick look finds in it."""
     found, others = search_inputs(inputs, output_dir, options.get("frame_folders", "auto"))
     others = [(path, top) for path, top in others if real_path(path.parent) != real_path(output_dir)]  # our own tables
-    found = list({real_path(path): (path, top) for path, top in found}.values())
+    found = each_once(found)
     sorter, own = Sorter(output_dir, options), [path for path, _ in found[rank() :: rank_count()]]
     with one_thread_per_operation():
         parts = tqdm(chunks(len(own), 4 * thread_count()), "sorting", leave=False, disable=True if rank() else None)
@@ -115,9 +116,9 @@ def _write(store: Store, candidates: Sequence[Candidate], earlier: Mapping[str, 
         shown = {"thumbnail": own.file.found.thumbnail, "shown": own.file.path.relative_to(own.file.top).as_posix()}
         groups.setdefault(f"{row['subject']}, visit {row['visit']}", []).append(row | shown)
     page = templates().get_template("clips.html").render(title="The exported files", groups=groups)
-    store.replace_file("clips.html", lambda path: write_text(path, page))
-    used = [row for row in rows if is_yes("use", row["use"] or "no")]
-    logger.info("%d of %d files are used; %s shows them all", len(used), len(rows), store.folder / "clips.html")
+    store.replace_file(CLIPS_PAGE, lambda path: write_text(path, page))
+    used = [row for row in rows if is_used(row)]
+    logger.info("%d of %d files are used; %s shows them all", len(used), len(rows), store.folder / CLIPS_PAGE)
     if waiting := sum(row.get("flash") == "yes" and not is_confirmed(row) for row in used):
         logger.info(
             "perfusion waits until you confirm the flash clips (%d), in %s or with `mce-monai review`", waiting, CLIPS

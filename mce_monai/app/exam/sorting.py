@@ -14,12 +14,12 @@ from mce_monai import __version__
 from mce_monai.app.bundles import shipped_bundle
 from mce_monai.app.report.overlay import REFUSED_BLUR, display_levels
 from mce_monai.app.report.pictures import jpeg
+from mce_monai.app.store import SORTED, THUMBNAILS
 from mce_monai.clinical.flash import flash_frames
 from mce_monai.clinical.recognition import Recognition, assess_view
 from mce_monai.errors import InputError, one_line
 from mce_monai.imaging.sector import outline_bounds
 from mce_monai.imaging.warp import view_matrix, warp
-from mce_monai.io.clip import Clip
 from mce_monai.io.digests import digest
 from mce_monai.io.files import replacing, write_json
 from mce_monai.io.names import real_path
@@ -29,7 +29,6 @@ from mce_monai.shape.outflow import DOUBTFUL, outflow_evidence
 from mce_monai.tensors import aspect_of, geometry_of, grey_frames_of, sector_of, tensor_from_clip
 from mce_monai.transforms import IsolateSector, RecognizeView
 
-THUMBNAILS = "thumbnails"
 _FRAMES, _FRAMES_TO_SEGMENT = 4, 2
 _FLASH_STEP, _LEAST_FLASH_FRAMES = 4, 8  # a flash lasts five frames or more, unless the clip is triggered
 _CLEAR_A2C = 0.85
@@ -57,6 +56,11 @@ class Sorted:
     thumbnail: str = ""
     """Its picture's path in the output folder."""
 
+    @property
+    def is_apical(self) -> bool:
+        """Whether it looks like a view from the apex."""
+        return self.view in ("A2C", "A4C", "unsure")
+
 
 class Sorter:
     """Sorts files, and keeps what it finds in `output_dir`, so that a rerun looks only at new or changed ones.
@@ -81,7 +85,7 @@ class Sorter:
         key = digest(
             __version__, self.models.sha256, self.options, str(real_path(source)), state.st_size, state.st_mtime_ns
         )
-        kept = self.folder / ".sorted" / f"{key}.json"
+        kept = self.folder / SORTED / f"{key}.json"
         with suppress(OSError, ValueError, TypeError):
             return Sorted(**json.loads(kept.read_bytes()))
         found = Sorted()
@@ -103,7 +107,7 @@ class Sorter:
         found.view = "other"
         image, recognition = self.recognize(IsolateSector(in_place=True)(tensor_from_clip(clip)))
         frames, found.view, found.thumbnail = grey_frames_of(image), recognition.view, thumbnail
-        self._write_thumbnail(image, self.folder / thumbnail, is_apical=found.view != "other")
+        self._write_thumbnail(image, self.folder / thumbnail, is_apical=found.is_apical)
         try:
             assess_view(recognition)
         except InputError as error:
@@ -114,7 +118,7 @@ class Sorter:
         found.is_contrast, found.is_mirrored = modality == "contrast", recognition.flips[0] < 0
         found.clarity = round(float(np.square(wall).sum() / max(wall.sum(), 1)), 3)
         if found.is_contrast and found.frames >= _LEAST_FLASH_FRAMES:
-            found.has_flash = self._has_flash(source, clip, frames[0] > 0)
+            found.has_flash = self._has_flash(source, found.frames, frames[0] > 0)
         if found.view == "unsure":
             found.fault = "it is apical, but not clearly an A2C or an A4C"
         elif found.view == "A2C" and (
@@ -122,8 +126,7 @@ class Sorter:
         ):
             found.view, found.fault = "unsure", doubt
 
-    def _has_flash(self, source: Path, sample: Clip, sector: np.ndarray) -> bool:
-        count = sample.count or len(sample.frames)
+    def _has_flash(self, source: Path, count: int, sector: np.ndarray) -> bool:
         clip = read_clip(source, most_frames=max(count // _FLASH_STEP, 60), **self.options)
         return bool(flash_frames(clip.frames[:, ::4, ::4] * sector[::4, ::4]).any())
 

@@ -28,7 +28,7 @@ class ExamFile:
     @property
     def is_apical(self) -> bool:
         """Whether it seems to show the ventricle from the apex."""
-        return self.found.view in ("A2C", "A4C", "unsure") or bool(self.origin.view)
+        return self.found.is_apical or bool(self.origin.view)
 
 
 def subjects_and_visits(files: Sequence[ExamFile], earlier: Mapping[Path, tuple[str, str]]) -> list[tuple[str, str]]:

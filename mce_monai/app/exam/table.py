@@ -7,16 +7,15 @@ from pathlib import Path
 
 from mce_monai.app.exam.subjects import ExamFile
 from mce_monai.app.options import is_yes
-from mce_monai.app.store import Store
+from mce_monai.app.store import CLIPS, SORTED, Store
 from mce_monai.app.study_rows import REQUIRED
 from mce_monai.errors import InputError
 from mce_monai.io.files import read_json, write_csv, write_json
 from mce_monai.io.names import real_path
 from mce_monai.io.tables import read_table
 
-CLIPS = "clips.csv"
 Cells = dict[str, str]
-_PROPOSED = ".sorted/proposed.json"
+_PROPOSED = f"{SORTED}/proposed.json"
 _COLUMNS = ("subject", "visit", "stage", "view", "file", "use", "confirmed", "reason")
 
 
@@ -25,15 +24,19 @@ def is_confirmed(cells: Mapping[str, str]) -> bool:
     return is_yes("confirmed", cells.get("confirmed") or "no")
 
 
+def is_used(cells: Mapping[str, str]) -> bool:
+    """Say whether a row, or a person's changes to one, ask for its file to be used."""
+    return is_yes("use", cells.get("use") or "no")
+
+
 def file_cells(file: ExamFile, output_dir: Path) -> Cells:
     """Give what a row says of a file itself."""
     found, origin = file.found, file.origin
-    is_looked_at = found.view in ("A2C", "A4C", "unsure")
     facts = {"calibrated": found.is_calibrated} if found.frames else {}
-    facts |= {"contrast": found.is_contrast, "flash": found.has_flash} if is_looked_at else {}
+    facts |= {"contrast": found.is_contrast, "flash": found.has_flash} if found.is_apical else {}
     # The scanner's own word for the view stands, unless the picture clearly says otherwise.
     is_stated = origin.view and found.frames and found.view != ("A2C" if origin.view == "A4C" else "A4C")
-    is_stated = is_stated and (is_looked_at or origin.view == "A3C")
+    is_stated = is_stated and (found.is_apical or origin.view == "A3C")
     view = origin.view if is_stated else "" if found.fault or origin.view else found.view
     cells = {
         "stage": origin.stage,
@@ -63,7 +66,7 @@ def read_clips(output_dir: Path) -> dict[str, Cells]:
     rows = {}
     for line, cells in read_table(table, REQUIRED):
         try:
-            is_confirmed(cells), is_yes("use", cells.get("use", "no"))
+            is_confirmed(cells), is_used(cells)
             if "file" not in cells or cells["file"] in rows:
                 raise InputError("each row needs a file of its own")
         except InputError as error:
@@ -72,11 +75,11 @@ def read_clips(output_dir: Path) -> dict[str, Cells]:
     return rows
 
 
-def changes_by_hand(output_dir: Path) -> dict[str, Cells]:
-    """Give, for each file, the cells that a person has changed since they were proposed; of a confirmed row, all."""
+def changes_by_hand(output_dir: Path, rows: Mapping[str, Cells]) -> dict[str, Cells]:
+    """Give the cells of each of `read_clips`'s `rows` that a person has changed; of a confirmed row, all."""
     proposed = read_json(path) if (path := output_dir / _PROPOSED).is_file() else {}
     changes = {}
-    for file, cells in read_clips(output_dir).items():
+    for file, cells in rows.items():
         ours = {} if is_confirmed(cells) else proposed.get(file, {})
         # A spreadsheet respells numbers, so the columns that only describe the file do not count.
         names = [
