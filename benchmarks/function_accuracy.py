@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from mce_monai import Pipeline, Result
-from mce_monai.clinical import intervals
 from mce_monai.clinical.agreement import agreement
-from mce_monai.clinical.atrium import measure_atrium
-from mce_monai.clinical.beats import Beat
-from mce_monai.clinical.biplane import biplane
-from mce_monai.clinical.discs import disc_volume, discs_of
-from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.function import measure_function
+from mce_monai.clinical.function import intervals
+from mce_monai.clinical.function.atrium import measure_atrium
+from mce_monai.clinical.function.beats import Beat
+from mce_monai.clinical.function.biplane import biplane
+from mce_monai.clinical.function.discs import disc_volume, discs_of
+from mce_monai.clinical.function.ejection import ejection_indices
+from mce_monai.clinical.function.ventricle import measure_function
+from mce_monai.clinical.function.whole_heart import global_strain
 from mce_monai.clinical.views import standard_view
-from mce_monai.clinical.whole_heart import global_strain
 from mce_monai.datasets.layouts import find_annotations
 from mce_monai.datasets.splits import split_by_patient
 from mce_monai.imaging.polygons import polygon_mask

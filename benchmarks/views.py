@@ -7,7 +7,7 @@ import numpy as np
 from monai.transforms import Compose
 
 from mce_monai.app.bundles import shipped_bundle
-from mce_monai.clinical.recognition import Recognition, assess_view
+from mce_monai.clinical.quality.recognition import Recognition, assess_view
 from mce_monai.clinical.views import standard_view
 from mce_monai.datasets.layouts import find_annotations
 from mce_monai.datasets.splits import split_by_patient

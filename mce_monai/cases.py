@@ -9,7 +9,7 @@ import numpy as np
 
 from mce_monai.clinical.edits import Edits
 from mce_monai.clinical.findings import Findings, Row
-from mce_monai.clinical.recognition import Recognition
+from mce_monai.clinical.quality.recognition import Recognition
 from mce_monai.shape.contours import FitQuality
 
 if TYPE_CHECKING:

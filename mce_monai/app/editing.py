@@ -12,7 +12,7 @@ from mce_monai.app.readings import Reading, read_readings
 from mce_monai.app.store import Store
 from mce_monai.cases import Case
 from mce_monai.clinical.edits import NO_EDITS, Edits
-from mce_monai.clinical.given_frames import check_pairs
+from mce_monai.clinical.function.given_frames import check_pairs
 from mce_monai.engines import CaseEvaluator
 from mce_monai.errors import InputError, one_line
 from mce_monai.io.files import read_json

@@ -13,8 +13,8 @@ from mce_monai.app.report.overlay import REFUSED_BLUR, draw_lines, draw_overlay
 from mce_monai.app.report.slices import three_planes
 from mce_monai.app.staging import MASK_SUFFIX
 from mce_monai.cases import Case
-from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.findings import rows_of
+from mce_monai.clinical.function.areas import cavity_area
 from mce_monai.io.dicom_header import is_dicom
 from mce_monai.io.dicom_segmentation import write_dicom_segmentation
 from mce_monai.io.files import write_csv, write_text

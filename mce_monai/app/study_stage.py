@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from mce_monai.app.result import Result
 from mce_monai.app.study_rows import UNSTATED
-from mce_monai.clinical.biplane import biplane
+from mce_monai.clinical.conclusions.merging import artery_summary, merge_views
 from mce_monai.clinical.findings import Findings, Row, rows_of
-from mce_monai.clinical.study import artery_summary, merge_views
-from mce_monai.clinical.whole_heart import global_strain, heart_rate
+from mce_monai.clinical.function.biplane import biplane
+from mce_monai.clinical.function.whole_heart import global_strain, heart_rate
 
 _REST = re.compile(r"rest(ing)?|base(line)?|basal|pre([ -]?\w+)?")
 _OTHER_RATE = 1.3

@@ -10,7 +10,7 @@ from mce_monai.app.store import Store, stored_record
 from mce_monai.app.study_rows import BODY_LIMITS
 from mce_monai.app.study_stage import Clip, Stage, stages_of
 from mce_monai.clinical.findings import Row, rows_of
-from mce_monai.clinical.whole_heart import body_surface_m2, indexed
+from mce_monai.clinical.function.whole_heart import body_surface_m2, indexed
 from mce_monai.io.files import write_csv, write_text
 
 _OF_EACH_VIEW = ("ef_", "edv_", "esv_")

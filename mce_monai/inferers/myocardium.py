@@ -10,11 +10,11 @@ from monai.config import NdarrayOrTensor
 from monai.inferers import Inferer
 
 from mce_monai.cases import Case
-from mce_monai.clinical.areas import cavity_area
-from mce_monai.clinical.atrium import atrium_frames
 from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.flash import flash_frames
+from mce_monai.clinical.function.areas import cavity_area
+from mce_monai.clinical.function.atrium import atrium_frames
+from mce_monai.clinical.perfusion.flash import flash_frames
 from mce_monai.errors import InputError
 from mce_monai.imaging.zoom import magnifications
 from mce_monai.networks.myocardium import ModalityModels, MyocardiumModel

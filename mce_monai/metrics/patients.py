@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from mce_monai.clinical.agreement import agreement
-from mce_monai.clinical.discs import Discs, disc_volume, discs_of
-from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Row
+from mce_monai.clinical.function.discs import Discs, disc_volume, discs_of
+from mce_monai.clinical.function.ejection import ejection_indices
 from mce_monai.clinical.views import standard_view
 from mce_monai.errors import InputError
 from mce_monai.metrics.summaries import REFERENCE, column, grouped

@@ -11,9 +11,9 @@ from monai.config import KeysCollection, NdarrayOrTensor, PathLike
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.edits import NO_EDITS, Edits
-from mce_monai.clinical.given_frames import checked_frames
+from mce_monai.clinical.function.areas import cavity_area
+from mce_monai.clinical.function.given_frames import checked_frames
 from mce_monai.compiled import thread_map
 from mce_monai.errors import InputError
 from mce_monai.io.digests import digest

@@ -6,14 +6,14 @@ import numpy as np
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import Transform
 
-from mce_monai.clinical.areas import cavity_area
-from mce_monai.clinical.assessment import assess_contours, lost_frames
 from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.function import measure_function
-from mce_monai.clinical.given_frames import Frames, check_pairs, given_beats
-from mce_monai.clinical.pairs import measure_biplane
-from mce_monai.clinical.sizes import measure_areas
+from mce_monai.clinical.function.areas import cavity_area
+from mce_monai.clinical.function.given_frames import Frames, check_pairs, given_beats
+from mce_monai.clinical.function.pairs import measure_biplane
+from mce_monai.clinical.function.sizes import measure_areas
+from mce_monai.clinical.function.ventricle import measure_function
+from mce_monai.clinical.quality.contours import assess_contours, lost_frames
 from mce_monai.shape.contours import FitQuality
 from mce_monai.tensors import (
     as_array,

@@ -5,14 +5,14 @@ from collections.abc import Hashable
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import Transform
 
-from mce_monai.clinical.atrium import measure_atrium
-from mce_monai.clinical.beats import Beat
-from mce_monai.clinical.coverage import assess_coverage, assess_visibility
 from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings, Row, rows_of
-from mce_monai.clinical.flash import flash_frames
+from mce_monai.clinical.function.atrium import measure_atrium
+from mce_monai.clinical.function.beats import Beat
+from mce_monai.clinical.function.strain import measure_strain
+from mce_monai.clinical.perfusion.flash import flash_frames
+from mce_monai.clinical.quality.coverage import assess_coverage, assess_visibility
 from mce_monai.clinical.segments import segments_in
-from mce_monai.clinical.strain import measure_strain
 from mce_monai.tensors import (
     aspect_of,
     fan_of,

@@ -9,12 +9,12 @@ from monai.config import KeysCollection, NdarrayOrTensor, PathLike
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from mce_monai.clinical.echo_power import log_compressed, shown_levels, shown_powers
 from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.flash import flash_frames
-from mce_monai.clinical.given_frames import Frames, checked_frames
-from mce_monai.clinical.perfusion import Protocol, measure_perfusion
+from mce_monai.clinical.function.given_frames import Frames, checked_frames
+from mce_monai.clinical.perfusion.analysis import Protocol, measure_perfusion
+from mce_monai.clinical.perfusion.echo_power import log_compressed, shown_levels, shown_powers
+from mce_monai.clinical.perfusion.flash import flash_frames
 from mce_monai.clinical.segments import segments_in
 from mce_monai.errors import InputError
 from mce_monai.imaging.polygons import polygon_mask

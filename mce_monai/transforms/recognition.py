@@ -11,7 +11,7 @@ from monai.transforms import Transform
 
 from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.recognition import Recognition, assess_view, recognize
+from mce_monai.clinical.quality.recognition import Recognition, assess_view, recognize
 from mce_monai.clinical.views import standard_view
 from mce_monai.imaging.tints import MIXED
 from mce_monai.imaging.warp import warp

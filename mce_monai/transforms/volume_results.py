@@ -9,8 +9,8 @@ from monai.transforms import Transform
 
 from mce_monai.autocontext.assessment import assess_region
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.pairs import measure_ejection
-from mce_monai.clinical.sizes import measure_volumes
+from mce_monai.clinical.function.pairs import measure_ejection
+from mce_monai.clinical.function.sizes import measure_volumes
 from mce_monai.tensors import (
     affine_of,
     as_array,

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 import mce_monai
 from mce_monai import Pipeline, Result
-from mce_monai.clinical.flash import flash_frames
+from mce_monai.clinical.perfusion.flash import flash_frames
 from mce_monai.imaging.fan import fit_fan
 from mce_monai.imaging.polygons import polygon_mask, signed_area
 from mce_monai.imaging.sector import find_sector

@@ -3,14 +3,14 @@ import pytest
 from scipy import ndimage
 
 from mce_monai.clinical.agreement import agreement
-from mce_monai.clinical.areas import jitter
-from mce_monai.clinical.atrium import measure_atrium
-from mce_monai.clinical.beats import Beat
-from mce_monai.clinical.biplane import biplane
-from mce_monai.clinical.coverage import assess_coverage
-from mce_monai.clinical.discs import disc_volume, discs_of
-from mce_monai.clinical.function import measure_function
-from mce_monai.clinical.strain import segment_strain
+from mce_monai.clinical.function.areas import jitter
+from mce_monai.clinical.function.atrium import measure_atrium
+from mce_monai.clinical.function.beats import Beat
+from mce_monai.clinical.function.biplane import biplane
+from mce_monai.clinical.function.discs import disc_volume, discs_of
+from mce_monai.clinical.function.strain import segment_strain
+from mce_monai.clinical.function.ventricle import measure_function
+from mce_monai.clinical.quality.coverage import assess_coverage
 from mce_monai.imaging.warp import affine, move_points, remap
 from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM
 from mce_monai.shape.wall import thicknesses

@@ -5,14 +5,14 @@ import pytest
 from scipy.optimize import least_squares
 
 from mce_monai.app.report.maps import RESERVES, Scale
-from mce_monai.app.report.wording import flow_finding, reserve_finding
-from mce_monai.clinical.echo_power import beyond_clipping, log_compressed
+from mce_monai.clinical.conclusions.merging import artery_summary, merge_views
+from mce_monai.clinical.conclusions.wording import flow_finding, reserve_finding
 from mce_monai.clinical.findings import rows_of
-from mce_monai.clinical.flash import flash_frames
-from mce_monai.clinical.perfusion import Protocol, measure_perfusion
-from mce_monai.clinical.replenishment import fit_refills, refill_curve
+from mce_monai.clinical.perfusion.analysis import Protocol, measure_perfusion
+from mce_monai.clinical.perfusion.echo_power import beyond_clipping, log_compressed
+from mce_monai.clinical.perfusion.flash import flash_frames
+from mce_monai.clinical.perfusion.replenishment import fit_refills, refill_curve
 from mce_monai.clinical.segments import segments_in
-from mce_monai.clinical.study import artery_summary, merge_views
 from mce_monai.imaging.intensity import to_bytes
 from mce_monai.imaging.polygons import signed_distance
 from mce_monai.shape.landmarks import ENDOCARDIUM, label_from_landmarks

@@ -15,8 +15,8 @@ from mce_monai.app.bundles import shipped_bundle
 from mce_monai.app.report.overlay import REFUSED_BLUR, display_levels
 from mce_monai.app.report.pictures import jpeg
 from mce_monai.app.store import SORTED, THUMBNAILS
-from mce_monai.clinical.flash import flash_frames
-from mce_monai.clinical.recognition import Recognition, assess_view
+from mce_monai.clinical.perfusion.flash import flash_frames
+from mce_monai.clinical.quality.recognition import Recognition, assess_view
 from mce_monai.errors import InputError, one_line
 from mce_monai.imaging.sector import outline_bounds
 from mce_monai.imaging.warp import view_matrix, warp

@@ -7,7 +7,7 @@ import numpy as np
 from mce_monai.app.report.charts import refill_charts, timeline
 from mce_monai.app.report.maps import Scale, bullseye, map_shapes, wall_shapes
 from mce_monai.app.report.pictures import Pictures
-from mce_monai.app.report.wording import flow_finding
+from mce_monai.clinical.conclusions.wording import flow_finding
 from mce_monai.clinical.findings import Row, rows_of
 from mce_monai.clinical.segments import SEGMENT_NAMES, segments_in, transmural_lines_by_part
 from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from mce_monai.clinical.findings import Row, rows_of
-from mce_monai.clinical.replenishment import refill_curve
+from mce_monai.clinical.perfusion.replenishment import refill_curve
 
 _CURVES = {"cavity_volume_ml": "Volume (mL)", "cavity_area_mm2": "Area (mm²)", "cavity_area_px": "Area (pixels)"}
 

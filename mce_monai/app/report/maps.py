@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mce_monai.clinical.perfusion_map import MAP_LAYERS, MAP_PLACES
+from mce_monai.clinical.conclusions.merging import RESERVE_THRESHOLD
+from mce_monai.clinical.perfusion.flow_map import MAP_LAYERS, MAP_PLACES
 from mce_monai.clinical.segments import SEGMENT_NAMES, transmural_lines_by_part
-from mce_monai.clinical.study import RESERVE_THRESHOLD
 from mce_monai.shape.wall import transmural_lines
 
 Row = Mapping[str, Any]

@@ -14,8 +14,8 @@ from mce_monai import __version__
 from mce_monai.app.report.case_view import view_of
 from mce_monai.app.report.maps import RESERVES, Scale, bullseye
 from mce_monai.app.report.pictures import Pictures, data_uri
-from mce_monai.app.report.wording import flow_finding, reserve_finding
-from mce_monai.clinical.intervals import ends_of
+from mce_monai.clinical.conclusions.wording import flow_finding, reserve_finding
+from mce_monai.clinical.function.intervals import ends_of
 from mce_monai.io.files import plain
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mce_monai.clinical.findings import Row
-from mce_monai.clinical.segment_flow import NORMALISATION_ERROR, SHAPE_ERROR, Z_95, with_interval
+from mce_monai.clinical.perfusion.segment_flow import NORMALISATION_ERROR, SHAPE_ERROR, Z_95, with_interval
 from mce_monai.clinical.segments import SEGMENT_NAMES, TERRITORIES
 
 Rows = Sequence[Mapping[str, Any]]

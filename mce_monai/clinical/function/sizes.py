@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mce_monai.clinical.areas import cavity_area, wall_area
-from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Findings, columns_of
-from mce_monai.clinical.function import usable_beats
+from mce_monai.clinical.function.areas import cavity_area, wall_area
+from mce_monai.clinical.function.ejection import ejection_indices
+from mce_monai.clinical.function.ventricle import usable_beats
 
 
 def measure_areas(

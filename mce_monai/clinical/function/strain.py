@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from mce_monai.clinical.beats import Beat
 from mce_monai.clinical.findings import Findings
+from mce_monai.clinical.function.beats import Beat
 from mce_monai.compiled import thread_map
 from mce_monai.imaging.polygons import arc_lengths
 from mce_monai.imaging.warp import remap

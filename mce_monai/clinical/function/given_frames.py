@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mce_monai.clinical.beats import Beat
 from mce_monai.clinical.edits import Edits
+from mce_monai.clinical.function.beats import Beat
 from mce_monai.errors import InputError
 from mce_monai.shape.cycle import is_triggered
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mce_monai.clinical.coverage import unseen_share
-from mce_monai.clinical.discs import Discs, disc_volume, discs_in, mean_discs
 from mce_monai.clinical.findings import Findings
+from mce_monai.clinical.function.discs import Discs, disc_volume, discs_in, mean_discs
+from mce_monai.clinical.quality.coverage import unseen_share
 from mce_monai.imaging.polygons import signed_area
 from mce_monai.shape.cycle import end_systoles
 from mce_monai.shape.landmarks import base_of, cavity_length

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mce_monai.clinical.strips import WALL_DEPTHS, mean_where, smooth_along
+from mce_monai.clinical.perfusion.strips import WALL_DEPTHS, mean_where, smooth_along
 
 USUAL_ROWS = (WALL_DEPTHS > 0.15) & (WALL_DEPTHS < 0.81)
 """The rows of the wall's strip that are measured, unless the picture speaks against them."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mce_monai.clinical.study import RESERVE_THRESHOLD
+from mce_monai.clinical.conclusions.merging import RESERVE_THRESHOLD
 
 Rows = Sequence[Mapping[str, Any]]
 

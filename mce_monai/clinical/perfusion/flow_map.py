@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mce_monai.clinical.findings import columns_of
-from mce_monai.clinical.segment_flow import flow_row, refill_statuses
-from mce_monai.clinical.strips import PLACE_COUNT, WALL_DEPTHS
-from mce_monai.clinical.wall_refill import WallRefill
+from mce_monai.clinical.perfusion.segment_flow import flow_row, refill_statuses
+from mce_monai.clinical.perfusion.strips import PLACE_COUNT, WALL_DEPTHS
+from mce_monai.clinical.perfusion.wall_refill import WallRefill
 
 MAP_PLACES, MAP_LAYERS = 35, ("inner", "middle", "outer")
 _LAYER_DEPTHS = np.array([0.25, 0.5, 0.75])

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mce_monai.clinical.clean_wall import USUAL_ROWS
-from mce_monai.clinical.echo_power import BLACK, power_of
-from mce_monai.clinical.strips import mean_where, smooth_along
-from mce_monai.clinical.wall_refill import WallRefill
+from mce_monai.clinical.perfusion.clean_wall import USUAL_ROWS
+from mce_monai.clinical.perfusion.echo_power import BLACK, power_of
+from mce_monai.clinical.perfusion.strips import mean_where, smooth_along
+from mce_monai.clinical.perfusion.wall_refill import WallRefill
 
 _UNEVEN_DB = 2.0  # how much darker than the well-lit wall a segment may be by chance
 _MOST_EXPLAINED_DB = 3.0  # by a slow refill, since a deep shadow's curve is noise

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings, Row, columns_of
-from mce_monai.clinical.flash import replenishments, unrecorded_flash_end
-from mce_monai.clinical.perfusion_map import perfusion_map
-from mce_monai.clinical.refill_points import Points, refill_points, steady_frames
-from mce_monai.clinical.segment_flow import flow_row, refill_statuses
+from mce_monai.clinical.function.areas import cavity_area
+from mce_monai.clinical.perfusion.flash import replenishments, unrecorded_flash_end
+from mce_monai.clinical.perfusion.flow_map import perfusion_map
+from mce_monai.clinical.perfusion.refill_points import Points, refill_points, steady_frames
+from mce_monai.clinical.perfusion.segment_flow import flow_row, refill_statuses
+from mce_monai.clinical.perfusion.shadows import find_shadows
+from mce_monai.clinical.perfusion.strips import sample_strips
+from mce_monai.clinical.perfusion.wall_refill import WallRefill
 from mce_monai.clinical.segments import SEGMENT_NAMES, TERRITORIES
-from mce_monai.clinical.shadows import find_shadows
-from mce_monai.clinical.strips import sample_strips
-from mce_monai.clinical.wall_refill import WallRefill
 from mce_monai.errors import InputError
 
 MIN_BEATS = 6

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.findings import Findings
+from mce_monai.clinical.function.areas import cavity_area
 from mce_monai.imaging.polygons import arc_lengths, outline_normals, points_along, signed_area, signed_distance
 from mce_monai.shape.landmarks import ENDOCARDIUM, LEFT_HINGE, RIGHT_HINGE, cavity_length
 from mce_monai.shape.wall import transmural_lines

@@ -5,14 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from mce_monai.clinical.areas import cavity_area
-from mce_monai.clinical.beats import BEATS_WHEN_IRREGULAR, ECTOPIC, IRREGULAR, Beat, Rhythm, find_rhythm, touches
-from mce_monai.clinical.discs import Discs, disc_volume, discs_in, discs_of, mean_discs, wall_mass_g
 from mce_monai.clinical.edits import NO_EDITS, Edits
-from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Findings, columns_of
-from mce_monai.clinical.given_frames import corrected_beats
-from mce_monai.clinical.intervals import half_widths, with_intervals
+from mce_monai.clinical.function.areas import cavity_area
+from mce_monai.clinical.function.beats import (
+    BEATS_WHEN_IRREGULAR,
+    ECTOPIC,
+    IRREGULAR,
+    Beat,
+    Rhythm,
+    find_rhythm,
+    touches,
+)
+from mce_monai.clinical.function.discs import Discs, disc_volume, discs_in, discs_of, mean_discs, wall_mass_g
+from mce_monai.clinical.function.ejection import ejection_indices
+from mce_monai.clinical.function.given_frames import corrected_beats
+from mce_monai.clinical.function.intervals import half_widths, with_intervals
 from mce_monai.imaging.polygons import arc_lengths
 from mce_monai.shape.clip_model import bridged
 from mce_monai.shape.cycle import is_beating, is_triggered

@@ -1,8 +1,8 @@
 """Measures that need two acquisitions of one heart: its A2C and A4C clips, or its ED and ES volumes."""
 
-from mce_monai.clinical.biplane import biplane
-from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Findings
+from mce_monai.clinical.function.biplane import biplane
+from mce_monai.clinical.function.ejection import ejection_indices
 
 
 def measure_biplane(first: Findings, second: Findings, first_name: str) -> Findings:

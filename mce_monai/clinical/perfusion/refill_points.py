@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mce_monai.clinical.edits import NO_EDITS, Edits
-from mce_monai.clinical.given_frames import corrected_systoles, kept_systoles
+from mce_monai.clinical.function.given_frames import corrected_systoles, kept_systoles
 from mce_monai.shape.cycle import end_systoles, is_triggered
 
 _BASELINE_S = 0.1

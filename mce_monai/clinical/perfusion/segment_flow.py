@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mce_monai.clinical.findings import Row
-from mce_monai.clinical.replenishment import Refills, fit_refills
+from mce_monai.clinical.perfusion.replenishment import Refills, fit_refills
 
 TISSUE_G_PER_ML = 1.05
 Z_95 = 1.96

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from mce_monai.clinical.intervals import OVER_VIEWS, with_intervals
+from mce_monai.clinical.function.intervals import OVER_VIEWS, with_intervals
 
 
 def global_strain(views: Sequence[Mapping[str, Any]]) -> dict[str, float]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mce_monai.clinical.discs import Discs, disc_volume, wall_mass_g
-from mce_monai.clinical.ejection import ejection_indices
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.intervals import OVER_VIEWS, biplane_half_widths, with_intervals
+from mce_monai.clinical.function.discs import Discs, disc_volume, wall_mass_g
+from mce_monai.clinical.function.ejection import ejection_indices
+from mce_monai.clinical.function.intervals import OVER_VIEWS, biplane_half_widths, with_intervals
 
 _FORESHORTENED = 0.1
 

@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mce_monai.clinical.blood_reference import blood_reference
-from mce_monai.clinical.clean_wall import USUAL_ROWS, muscle_cells
-from mce_monai.clinical.refill_points import Points
-from mce_monai.clinical.segment_flow import Flows, wall_flows, with_halves
-from mce_monai.clinical.strips import PLACE_COUNT, WALL_DEPTHS, Samples, linear_strips, mean_where
+from mce_monai.clinical.perfusion.blood_reference import blood_reference
+from mce_monai.clinical.perfusion.clean_wall import USUAL_ROWS, muscle_cells
+from mce_monai.clinical.perfusion.refill_points import Points
+from mce_monai.clinical.perfusion.segment_flow import Flows, wall_flows, with_halves
+from mce_monai.clinical.perfusion.strips import PLACE_COUNT, WALL_DEPTHS, Samples, linear_strips, mean_where
 from mce_monai.shape.wall import PART_COUNT
 
 HALVES = np.stack([WALL_DEPTHS <= 0.5, WALL_DEPTHS >= 0.5])

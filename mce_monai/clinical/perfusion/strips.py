@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from mce_monai.clinical.echo_power import BLACK, WHITE, beyond_clipping, power_of, speckle_looks
+from mce_monai.clinical.perfusion.echo_power import BLACK, WHITE, beyond_clipping, power_of, speckle_looks
 from mce_monai.clinical.segments import transmural_lines_by_part
 from mce_monai.compiled import thread_map
 from mce_monai.imaging.polygons import signed_distance

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import trim_mean
 
-from mce_monai.clinical.echo_power import BLACK, WHITE, power_of
-from mce_monai.clinical.refill_points import Points
-from mce_monai.clinical.strips import Samples, Strip, mean_where, smooth_along
+from mce_monai.clinical.perfusion.echo_power import BLACK, WHITE, power_of
+from mce_monai.clinical.perfusion.refill_points import Points
+from mce_monai.clinical.perfusion.strips import Samples, Strip, mean_where, smooth_along
 
 _REFILLED_S = 3.0  # by then a cavity that the flash has emptied is full again
 _LIKE_BLOOD = 0.2  # of the cavity's power

@@ -1,0 +1,1 @@
+"""What a subject's clips say together, in numbers and in words."""

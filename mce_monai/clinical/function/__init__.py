@@ -1,0 +1,1 @@
+"""How the heart pumps: its beats, volumes, ejection fraction, mass and strain."""

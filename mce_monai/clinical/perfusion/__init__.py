@@ -1,0 +1,1 @@
+"""How blood refills the wall after a flash, from a clip's pixels to each segment's flow."""
