@@ -6,7 +6,7 @@ from scipy.optimize import least_squares
 
 from mce_monai.app.report.maps import RESERVES, Scale
 from mce_monai.clinical.conclusions.merging import artery_summary, merge_views
-from mce_monai.clinical.conclusions.wording import flow_finding, reserve_finding
+from mce_monai.clinical.conclusions.wording import flow_finding, visit_findings
 from mce_monai.clinical.findings import rows_of
 from mce_monai.clinical.perfusion.analysis import Protocol, measure_perfusion
 from mce_monai.clinical.perfusion.echo_power import beyond_clipping, log_compressed
@@ -253,7 +253,8 @@ def test_statuses_carry_through_to_the_segments():
 def test_beside_a_saturated_cavity_beta_still_has_a_reserve_and_the_reason_is_given():
     segments = merge_views(clip_rows("A4C", 0.8, cavity=1.5), clip_rows("A4C", 0.4, cavity=1.5))
     assert segments[2]["beta_reserve"] == pytest.approx(2, rel=0.05) and np.isnan(segments[2]["flow_reserve"])
-    assert "saturated" in segments[2]["flags"] and "saturated" in reserve_finding(segments)[-1]
+    assert "saturated" in segments[2]["flags"]
+    assert "saturated" in dict(visit_findings({"peak": segments}))["peak over rest"][-1]
     assert Scale(segments, RESERVES).key == "beta_reserve"
 
 

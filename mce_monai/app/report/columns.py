@@ -12,7 +12,7 @@ _TABLES = {
     "beats": "Each beat of the clips that function comes from.",
     "strain": "Each segment of those clips.",
     "segments": "Perfusion of each of the 17 AHA segments, merged over the views.",
-    "arteries": "The geometric mean of each coronary artery's usual segments.",
+    "arteries": "The geometric mean of each coronary artery's usual segments; 0 if any of them has no refill.",
 }
 _PREFIXES = {
     "biplane_": "From the A2C and the A4C together",
@@ -55,14 +55,15 @@ _MEANINGS = {
     "name": "The segment's name.",
     "territory": "The artery that usually feeds it.",
     "views": "In how many views it was measured.",
-    "segments": "How many segments have numbers.",
+    "segments": "How many segments refill and have numbers.",
     "no_refill": "How many stay dark after the flash.",
     "beta_per_s": "The rate of the refill, which stands for the blood's velocity, per second.",
     "relative_blood_volume": "The wall's plateau over the cavity's echo power.",
     "relative_flow_per_s": "That blood volume times beta, per second.",
     "flow_ml_per_min_per_g": "Myocardial blood flow, in mL/min/g.",
-    "flow_reserve": "Flow at this stage over flow at rest, formed within each view.",
+    "flow_reserve": "Flow at this stage over flow at rest, formed within each view; 0 with no refill at this stage.",
     "beta_reserve": "The same ratio of beta.",
+    "no_refill_at_rest": "Whether it stays dark at rest in any view. It then has no reserve, unless that is 0.",
 }
 
 

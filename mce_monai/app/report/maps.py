@@ -49,7 +49,9 @@ class Scale:
         if np.isfinite(value):
             step = round(32 * min(value / self.top, 1))
             fill, ink = self.colours[step], "white" if self.table[step] @ _LUMINANCE < 128 else "black"
-            text = "none" if status == "no_refill" else f"{value:#.2g}" + "?" * (status == "review")
+            text = f"{value:#.2g}" + "?" * (status == "review")
+        if status == "no_refill":
+            text = "0" if self.key in RESERVES else "none"
         return {
             "number": number,
             "points": " ".join(map(str, outline.round(1).ravel())),

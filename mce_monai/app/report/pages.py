@@ -12,9 +12,9 @@ from PIL import Image
 
 from mce_monai import __version__
 from mce_monai.app.report.case_view import view_of
-from mce_monai.app.report.maps import RESERVES, Scale, bullseye
+from mce_monai.app.report.maps import Scale, bullseye
 from mce_monai.app.report.pictures import Pictures, data_uri
-from mce_monai.clinical.conclusions.wording import flow_finding, reserve_finding
+from mce_monai.clinical.conclusions.wording import judged_reserves, reserve_caption, visit_findings
 from mce_monai.clinical.function.intervals import ends_of
 from mce_monai.io.files import plain
 
@@ -95,12 +95,11 @@ def study_page(visits: Sequence[Mapping[str, Any]]) -> str:
         stages = [stage for stage in visit["stages"] if stage["segments"]]
         scale = Scale([row for stage in stages for row in stage["segments"]])
         eyes = [(stage["stage"], scale, bullseye(stage["segments"], scale)) for stage in stages]
-        finding = [(stage["stage"], flow_finding(stage["segments"])) for stage in stages]
         for stage in stages:
-            if "flow_reserve" in stage["segments"][0]:
-                ratios, caption = Scale(stage["segments"], RESERVES), f"{stage['stage']} over rest"
-                eyes.append((caption, ratios, bullseye(stage["segments"], ratios)))
-                finding.insert(0, (caption, reserve_finding(stage["segments"])))
+            for key in judged_reserves(stage["segments"]):
+                ratios = Scale(stage["segments"], [key])
+                eyes.append((reserve_caption(stage["stage"]), ratios, bullseye(stage["segments"], ratios)))
+        finding = visit_findings({stage["stage"]: stage["segments"] for stage in stages})
         drawn.append({**visit, "eyes": eyes, "finding": finding})
     return templates().get_template("study.html").render(title="Study", visits=drawn)
 

@@ -40,7 +40,8 @@ def merge_views(rows: Rows, at_rest: Rows = ()) -> list[Row]:
     """Merge the rows of one stage's clips into one row for each of the 17 segments.
 
     Views are weighted by their precision. A reserve is formed within each view first, because a view's errors largely
-    cancel in it. "No refill" in any view stands, since a mean would hide it.
+    cancel in it. "No refill" in any view stands, since a mean would hide it: the segment's beta, flows and reserves
+    are then 0, without an interval. A segment with `no_refill_at_rest` has no reserve unless that is 0.
 
     Args:
         rows: those of all clips at rest, or all under stress.
@@ -58,17 +59,27 @@ def merge_views(rows: Rows, at_rest: Rows = ()) -> list[Row]:
         used = [row for row in seen if row["status"] == status]
         figures, doubts = _merged_figures(used if status == "ok" else [])
         if at_rest:
-            partners = [
-                row for row in at_rest if row["segment"] == number and row["view"] in {own["view"] for own in used}
-            ]
-            reserves, more = _reserves(partners, used)
-            figures, doubts, used = figures | reserves, doubts + more, used + partners
+            before = [row for row in at_rest if row["segment"] == number]
+            partners = [row for row in before if row["view"] in {own["view"] for own in used}]
+            no_refill_at_rest = any(row["status"] == "no_refill" for row in before)
+            reserves, more = _reserves([] if no_refill_at_rest else partners, used)
+            figures |= reserves | {"no_refill_at_rest": no_refill_at_rest}
+            doubts, used = doubts + more, used + partners
+            if no_refill_at_rest:
+                doubts.append("no refill at rest")
+        if status == "no_refill":
+            figures |= {name + unit: 0.0 for name, unit, _ in _figures_in(figures)}
         doubts += [reason for row in used for reason in row.get("reasons", ())]
         flags = [flag for row in used for flag in (row.get("flags") or "").split("; ") if flag]
         head = {"segment": number, "name": name, "territory": TERRITORIES[number]}
         head |= {"status": "review" if status == "ok" and doubts else status, "views": statuses.count("ok")}
         merged.append(head | figures | {"flags": "; ".join(dict.fromkeys(doubts + flags))})
     return merged
+
+
+def _figures_in(row: Mapping[str, Any]) -> list[tuple[str, str, float]]:
+    """The measures of a merged row, and under stress its reserves, each as in `_MEASURES`."""
+    return [*_MEASURES, *((name, "", 0.0) for name in _RESERVES if name in row)]
 
 
 def _estimate(row: Mapping[str, Any], name: str, unit: str = "", shared: float = 0.0) -> _Estimate | None:
@@ -106,13 +117,25 @@ def _reserves(rest: Rows, stress: Rows) -> tuple[Row, list[str]]:
     figures: Row = {}
     disagree = False
     for reserve, measure in _RESERVES.items():
-        ratios = [_ratio(*(_estimate(row, *measure) for row in pair)) for pair in pairs]
+        ratios = [ratio for pair in pairs if (ratio := _ratio(*(_estimate(row, *measure) for row in pair)))]
         pooled, differs = _pooled(ratios)
-        figures |= with_interval(reserve, "", np.exp(pooled.log), pooled.error)
+        figures |= _reserve_with_interval(reserve, pooled.log, ratios)
         disagree |= differs
-        if any((before["status"], after["status"]) == ("ok", "no_refill") for before, after in pairs):
-            figures[reserve] = 0.0
     return figures, ["the views' reserves disagree"] * bool(disagree)
+
+
+def _reserve_with_interval(name: str, log: float, views: Sequence[_Estimate]) -> Row:
+    """A merged reserve, whose interval is stretched to hold each view's own figure.
+
+    Widening both ends by the views' disagreement would let a worse view lift the upper end over the threshold.
+    """
+    if not views:
+        return with_interval(name, "", np.nan, np.nan)
+    logs, errors = np.array(views).T
+    row = with_interval(name, "", np.exp(log), np.sum(errors**-2) ** -0.5)
+    row[f"{name}_low"] = min(row[f"{name}_low"], np.exp(logs.min()))
+    row[f"{name}_high"] = max(row[f"{name}_high"], np.exp(logs.max()))
+    return row
 
 
 def _ratio(rest: _Estimate | None, stress: _Estimate | None) -> _Estimate | None:
@@ -124,19 +147,32 @@ def _ratio(rest: _Estimate | None, stress: _Estimate | None) -> _Estimate | None
 def artery_summary(segments: Rows) -> list[Row]:
     """Give a row for each coronary artery: the geometric mean of the segments of `merge_views` that it usually feeds.
 
-    Segments count alike, so that a precise normal one cannot outweigh a defect. Those with no refill are counted.
+    Segments count alike, so that a precise normal one cannot outweigh a defect. One with no refill makes the mean 0,
+    without an interval. Under stress, a figure is withheld if it would leave out a segment with no refill at rest.
     """
     summary = []
     for artery in dict.fromkeys(TERRITORIES.values()):
         own = [row for row in segments if row["territory"] == artery]
         statuses = [row["status"] for row in own]
         status = next((s for s in ("no_refill", "review", "ok") if s in statuses), "not_analysed")
+        occluded_at_rest = [row for row in own if row.get("no_refill_at_rest")]
+        if status == "ok" and occluded_at_rest:
+            status = "review"
         row: Row = {"territory": artery, "status": status, "segments": statuses.count("ok") + statuses.count("review")}
         row["no_refill"] = statuses.count("no_refill")
-        for name, unit, shared in (*_MEASURES, *((name, "", 0.0) for name in _RESERVES if name in own[0])):
-            found = [one for segment in own if (one := _estimate(segment, name, unit, shared)) is not None]
-            logs, errors = np.array(found or [_Estimate(np.nan, np.nan)]).T
-            variance = np.interp(_ALIKE_WITHIN_CLIP, [0, 1], [np.mean(errors**2) / len(errors), errors.mean() ** 2])
-            row |= with_interval(name, unit, np.exp(logs.mean()), np.sqrt(variance + shared**2))
+        for name, unit, shared in _figures_in(own[0]):
+            if status == "no_refill":
+                row |= with_interval(name, unit, 0.0, np.nan)
+            elif any(_estimate(segment, name, unit) is None for segment in occluded_at_rest):
+                row |= with_interval(name, unit, np.nan, np.nan)
+            else:
+                row |= _geometric_mean(own, name, unit, shared)
         summary.append(row)
     return summary
+
+
+def _geometric_mean(segments: Rows, name: str, unit: str, shared: float) -> Row:
+    found = [one for segment in segments if (one := _estimate(segment, name, unit, shared)) is not None]
+    logs, errors = np.array(found or [_Estimate(np.nan, np.nan)]).T
+    variance = np.interp(_ALIKE_WITHIN_CLIP, [0, 1], [np.mean(errors**2) / len(errors), errors.mean() ** 2])
+    return with_interval(name, unit, np.exp(logs.mean()), np.sqrt(variance + shared**2))
