@@ -13,7 +13,7 @@ from phantoms import CINE, contents, read_csv, region, save_dicom
 from mce_monai import Result
 from mce_monai.app.exam import sorting
 from mce_monai.app.exam.sorting import Sorted
-from mce_monai.app.exam.subjects import ExamFile, subjects_and_visits
+from mce_monai.app.exam.subjects import Earlier, ExamFile, subjects_and_visits
 from mce_monai.app.review.desk import Desk
 from mce_monai.app.review.open_case import stamp_of
 from mce_monai.datasets.simulated_clips import write_simulated_clips
@@ -190,5 +190,5 @@ def test_files_are_grouped_by_study_else_by_folder_and_keep_their_subjects(tmp_p
     expected = [("a", "2"), ("a", "1"), ("b", "1"), ("export-1", "1"), ("export-2", "1"), ("c", "1"), ("c", "1")]
     assert subjects_and_visits(files, {}) == expected
     new = replace(files[3], path=files[3].path.with_name("0"), origin=Origin(b"v", b"s6"))
-    earlier = {own.path: whose for own, whose in zip(files, expected, strict=True)}
+    earlier = {own.path: Earlier(*whose) for own, whose in zip(files, expected, strict=True)}
     assert subjects_and_visits([new, *files], earlier) == [("export-3", "1"), *expected]

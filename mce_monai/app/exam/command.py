@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ from tqdm import tqdm
 
 from mce_monai.app.exam.choosing import Candidate, choose
 from mce_monai.app.exam.sorting import Sorted, Sorter
-from mce_monai.app.exam.subjects import ExamFile, subjects_and_visits
+from mce_monai.app.exam.subjects import Earlier, ExamFile, subjects_and_visits
 from mce_monai.app.exam.table import (
+    BY_A_PERSON,
     Cells,
     changes_by_hand,
     file_cells,
@@ -50,16 +51,19 @@ def run_exam(inputs: Sequence[Path], output_dir: Path, sort_only: bool = False, 
     by_hand = changes_by_hand(output_dir, earlier)
     files = sorted_files(inputs, output_dir, defaults)
     cells = [file_cells(file, output_dir) for file in files]
-    had = [(file.path, earlier.get(own["file"], {})) for file, own in zip(files, cells, strict=True)]
-    whose = subjects_and_visits(
-        files, {path: (row["subject"], row.get("visit", "")) for path, row in had if "subject" in row}
-    )
+    others = _rows_of_other_runs(output_dir, earlier, {own["file"] for own in cells})
+    had = {
+        file.path: Earlier(row.get("subject", ""), row.get("visit", ""), by_hand[own["file"]].keys())
+        for file, own in zip(files, cells, strict=True)
+        if (row := earlier.get(own["file"]))
+    }
+    whose = subjects_and_visits(files, had, taken={row.get("subject", "") for row in others})
     candidates = [
         Candidate(file, {"subject": subject, "visit": visit} | own, by_hand.get(own["file"], {}))
         for file, own, (subject, visit) in zip(files, cells, whose, strict=True)
     ]
     choose(candidates, None if sort_only else lambda some: _are_ok(some, store, defaults))
-    on_first_rank(lambda: _write(store, candidates, earlier))
+    on_first_rank(lambda: _write(store, candidates, others))
     if not any(map(is_used, read_clips(output_dir).values())):
         raise InputError(f"no file is an apical clip that can be used; {output_dir / CLIPS} says why")
     if not sort_only:
@@ -101,16 +105,20 @@ def _are_ok(candidates: Sequence[Candidate], store: Store, defaults: Mapping[str
     return [state == "signed" or (status == "ok" and state == "open") for status, state in verdicts]
 
 
-def _write(store: Store, candidates: Sequence[Candidate], earlier: Mapping[str, Cells]) -> None:
-    """Rows of earlier runs stay, if their files were not among this run's inputs."""
-    rows = [own.cells | ({"reason": "decided by a person"} if own.by_hand.get("use") else {}) for own in candidates]
-    listed = {row["file"] for row in rows}
-    others = [
+def _rows_of_other_runs(output_dir: Path, earlier: Mapping[str, Cells], listed: Collection[str]) -> list[Cells]:
+    """The earlier rows that stay, although their files are not among those `listed` in this run."""
+    return [
         row
         for file, row in earlier.items()
-        if file not in listed and (is_confirmed(row) or (store.folder / file).exists())
+        if file not in listed and (is_confirmed(row) or (output_dir / file).exists())
     ]
-    write_clips(store, [*others, *rows], [own.proposed for own in candidates])
+
+
+def _write(store: Store, candidates: Sequence[Candidate], others: Sequence[Cells]) -> None:
+    rows = [
+        own.proposed | ({"reason": BY_A_PERSON} if "use" in own.by_hand else {}) | own.by_hand for own in candidates
+    ]
+    write_clips(store, [*others, *rows], {own.proposed["file"]: own.by_hand for own in candidates})
     groups: dict[str, list[Cells]] = {}
     for own, row in zip(candidates, rows, strict=True):
         shown = {"thumbnail": own.file.found.thumbnail, "shown": own.file.path.relative_to(own.file.top).as_posix()}
@@ -139,7 +147,7 @@ def confirm(store: Store, name: str, changes: Cells) -> None:
         raise InputError("this result is no part of an exam")
     reading_of(store.folder / name).require_open()
     rows = read_clips(store.folder)
-    rows[row["file"]] = row | changes | {"use": "yes", "confirmed": "yes", "reason": "decided by a person"}
+    rows[row["file"]] = row | changes | {"use": "yes", "confirmed": "yes", "reason": BY_A_PERSON}
     defaults = {
         key: Path(value) if key in ("model", "grey_table") else value for key, value in study["defaults"].items()
     }

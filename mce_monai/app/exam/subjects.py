@@ -3,10 +3,11 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from mce_monai.app.exam.sorting import Sorted
 from mce_monai.io.dicom_header import Origin
@@ -31,7 +32,18 @@ class ExamFile:
         return self.found.is_apical or bool(self.origin.view)
 
 
-def subjects_and_visits(files: Sequence[ExamFile], earlier: Mapping[Path, tuple[str, str]]) -> list[tuple[str, str]]:
+class Earlier(NamedTuple):
+    """What a file's row said before this run."""
+
+    subject: str
+    visit: str
+    typed: Collection[str] = ()
+    """The columns whose cells are a person's."""
+
+
+def subjects_and_visits(
+    files: Sequence[ExamFile], earlier: Mapping[Path, Earlier], taken: Collection[str] = ()
+) -> list[tuple[str, str]]:
     """Give each file's subject and visit.
 
     A visit is a DICOM study, or else a folder. Visits that name one patient are one subject's, and are numbered in the
@@ -40,6 +52,7 @@ def subjects_and_visits(files: Sequence[ExamFile], earlier: Mapping[Path, tuple[
     Args:
         files: all files of the export.
         earlier: the subject and visit that files had in the last run, which they keep.
+        taken: the subjects of other exports in the same table, whose names no new subject gets.
     """
     visits: dict[Hashable, list[ExamFile]] = defaultdict(list)
     for file, key in zip(files, keys := _visit_keys(files), strict=True):
@@ -49,8 +62,8 @@ def subjects_and_visits(files: Sequence[ExamFile], earlier: Mapping[Path, tuple[
         subjects[max(file.origin.patient for file in own) or key].append(key)
     members = [[file for key in own for file in visits[key]] for own in subjects.values()]
     labels = {}
-    for own_keys, name in zip(subjects.values(), _subject_names(members, earlier), strict=True):
-        known = {key: _commonest([earlier[f.path][1] for f in visits[key] if f.path in earlier]) for key in own_keys}
+    for own_keys, name in zip(subjects.values(), _subject_names(members, earlier, taken), strict=True):
+        known = dict(zip(own_keys, _kept([visits[key] for key in own_keys], earlier, "visit"), strict=True))
         numbers = (str(number) for number in count(1) if str(number) not in known.values())
         for key in sorted(own_keys, key=lambda key: max(file.origin.time for file in visits[key])):
             labels[key] = name, known[key] or next(numbers)
@@ -71,18 +84,38 @@ def _visit_keys(files: Sequence[ExamFile]) -> list[Hashable]:
     ]
 
 
-def _subject_names(members: Sequence[Sequence[ExamFile]], earlier: Mapping[Path, tuple[str, str]]) -> list[str]:
+def _subject_names(
+    members: Sequence[Sequence[ExamFile]], earlier: Mapping[Path, Earlier], others: Collection[str]
+) -> list[str]:
     folders = [_folder_name(own) for own in members]
     has_heart = [any(file.is_apical for file in own) for own in members]
     hearts = Counter(name.casefold() for name, is_heart in zip(folders, has_heart, strict=True) if is_heart)
-    names = [_commonest([earlier[file.path][0] for file in own if file.path in earlier]) for own in members]
-    taken = {name.casefold() for name in names}
+    names = _kept(members, earlier, "subject")
+    taken = {name.casefold() for name in (*names, *others)}
     for index in sorted((n for n, name in enumerate(names) if not name), key=lambda index: not has_heart[index]):
         folder = folders[index]
         plain = [folder] if hearts[folder.casefold()] <= has_heart[index] else []
         numbered = (f"{folder}-{number}" for number in count(1))
         names[index] = next(name for own in (plain, numbered) for name in own if name.casefold() not in taken)
         taken.add(names[index].casefold())
+    return names
+
+
+def _kept(groups: Sequence[Sequence[ExamFile]], earlier: Mapping[Path, Earlier], column: str) -> list[str]:
+    """The subject or the visit that each group of files keeps from the last run, or "" for none.
+
+    Only a person can give two groups one name. A typed name spreads to no file that has another from us.
+    """
+    names, claimed = [], set()
+    for files in groups:
+        rows = [earlier[file.path] for file in files if file.path in earlier]
+        ours = _commonest([getattr(row, column) for row in rows if column not in row.typed])
+        typed = _commonest([getattr(row, column) for row in rows if column in row.typed])
+        if ours and ours != typed:
+            names.append("" if ours in claimed else ours)
+            claimed.add(ours)
+        else:
+            names.append(typed)
     return names
 
 
@@ -94,4 +127,5 @@ def _folder_name(files: Sequence[ExamFile]) -> str:
 
 
 def _commonest(names: Sequence[str]) -> str:
-    return Counter(names).most_common(1)[0][0] if names else ""
+    counts = Counter(name for name in names if name)
+    return counts.most_common(1)[0][0] if counts else ""

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from mce_monai.app.exam.subjects import ExamFile
 from mce_monai.app.options import is_yes
@@ -15,6 +16,7 @@ from mce_monai.io.names import real_path
 from mce_monai.io.tables import read_table
 
 Cells = dict[str, str]
+BY_A_PERSON = "decided by a person"
 _PROPOSED = f"{SORTED}/proposed.json"
 _COLUMNS = ("subject", "visit", "stage", "view", "file", "use", "confirmed", "reason")
 
@@ -76,8 +78,11 @@ def read_clips(output_dir: Path) -> dict[str, Cells]:
 
 
 def changes_by_hand(output_dir: Path, rows: Mapping[str, Cells]) -> dict[str, Cells]:
-    """Give the cells of each of `read_clips`'s `rows` that a person has changed; of a confirmed row, all."""
-    proposed = read_json(path) if (path := output_dir / _PROPOSED).is_file() else {}
+    """Give the cells of each of `read_clips`'s `rows` that a person has ever changed; of a confirmed row, all.
+
+    To empty a `use`, a `subject` or a `reason` hands that cell back.
+    """
+    proposed = _read_proposed(output_dir)
     changes = {}
     for file, cells in rows.items():
         ours = {} if is_confirmed(cells) else proposed.get(file, {})
@@ -87,17 +92,31 @@ def changes_by_hand(output_dir: Path, rows: Mapping[str, Cells]) -> dict[str, Ce
             for name in dict.fromkeys([*_COLUMNS, *cells])
             if name not in ("reason", "detected_view", "frames", "seconds")
         ]
-        changes[file] = {
+        changed = {
             name: cells.get(name, "")
             for name in names
             if name in _COLUMNS[:4] * (not ours) or cells.get(name, "") != ours.get(name, "")
         }
+        if cells.get("reason") not in (None, BY_A_PERSON, proposed.get(file, cells).get("reason")):
+            changed["reason"] = cells["reason"]
+        changes[file] = {name: cell for name, cell in changed.items() if cell or name not in ("use", "subject")}
     return changes
 
 
-def write_clips(store: Store, rows: Sequence[Cells], proposed: Sequence[Cells] | None = None) -> None:
-    """Write the table and, to tell later what a person has changed, the rows as they were `proposed` without them."""
+def write_clips(store: Store, rows: Sequence[Cells], by_hand: Mapping[str, Cells] | None = None) -> None:
+    """Write the table and, to tell later what a person has changed, a record of which cells are ours.
+
+    `by_hand` gives a person's cells for each file that was just sorted. The record of other files stays as it is.
+    """
     with store.lock():
-        if proposed is not None:
-            write_json(store.folder / _PROPOSED, {cells["file"]: cells for cells in proposed})
+        if by_hand is not None:
+            proposed = _read_proposed(store.folder)
+            for cells in (row for row in rows if row["file"] in by_hand):
+                # None equals no cell, so a typed cell stays typed even once we would propose the same.
+                proposed[cells["file"]] = cells | dict.fromkeys(by_hand[cells["file"]])
+            write_json(store.folder / _PROPOSED, proposed)
         write_csv(store.folder / CLIPS, [dict.fromkeys(_COLUMNS, "") | cells for cells in rows])
+
+
+def _read_proposed(output_dir: Path) -> dict[str, Any]:
+    return read_json(path) if (path := output_dir / _PROPOSED).is_file() else {}
