@@ -12,6 +12,7 @@ from mce_monai.cases import Case
 from mce_monai.datasets.volume_layouts import in_pairs, subject_and_phase
 from mce_monai.errors import InputError
 from mce_monai.io.dicom_header import is_dicom, origin_of
+from mce_monai.io.identity import in_conflict
 from mce_monai.io.names import CLIP_SUFFIXES, files_under, real_path, stem_of
 from mce_monai.io.pictures import PICTURE_SUFFIXES, numbered_frames, seem_one_clip
 
@@ -120,9 +121,8 @@ def grouped_volumes(cases: list[Case], pair: bool = False) -> list[Case]:
 
 def pair_doubts(sources: Sequence[Path]) -> list[str]:
     """Give the reason, if their headers hold one, why two inputs may not be of one heart."""
-    return ["the two files name different patients"] * (
-        len({origin_of(source).patient for source in sources} - {b""}) > 1
-    )
+    differ = in_conflict(*(origin_of(source).identity for source in sources))
+    return ["the two files name different patients"] if differ else []
 
 
 def _as_pair(cases: list[Case], rule: str) -> list[Case]:

@@ -17,6 +17,7 @@ from mce_monai.cases import Case
 from mce_monai.clinical.findings import Row
 from mce_monai.errors import InputError, one_line
 from mce_monai.io.dicom_header import origin_of
+from mce_monai.io.identity import Identity, numbered_apart
 from mce_monai.ranks import gathered, join, rank
 
 logger = logging.getLogger(__name__)
@@ -78,11 +79,12 @@ def analyse(jobs: Sequence[tuple[StudyRow, Case]], store: Store) -> None:
 
 def _members(rows: Sequence[StudyRow], cases: Sequence[Case]) -> list[Row]:
     """What the tables need of each row. Its `patient` only counts those that its subject's files name, from 1."""
-    patients: dict[str, dict[bytes, int]] = defaultdict(lambda: {b"": 0})
+    patients: dict[str, list[Identity]] = defaultdict(list)
     members = []
     for row, case in zip(rows, cases, strict=True):
         seen = patients[row.labels["subject"]]
-        number = seen.setdefault(origin_of(row.file).patient, len(seen))
+        seen.append(origin_of(row.file).identity)
+        number = numbered_apart(seen)[-1]
         members.append(
             row.labels
             | {"name": case["name"], "patient": number, "is_confirmed": row.is_confirmed, "carried": row.carried}

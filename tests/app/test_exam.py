@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import pydicom
@@ -13,12 +13,13 @@ from phantoms import CINE, contents, read_csv, region, save_dicom
 from mce_monai import Result
 from mce_monai.app.exam import sorting
 from mce_monai.app.exam.sorting import Sorted
-from mce_monai.app.exam.subjects import Earlier, ExamFile, subjects_and_visits
+from mce_monai.app.exam.subjects import Earlier, ExamFile, labels_of
 from mce_monai.app.review.desk import Desk
 from mce_monai.app.review.open_case import stamp_of
 from mce_monai.datasets.simulated_clips import write_simulated_clips
-from mce_monai.io.dicom_header import Origin, origin_of
+from mce_monai.io.dicom_header import Origin
 from mce_monai.io.files import write_csv
+from mce_monai.io.identity import Identity
 
 FRAMES = pydicom.dcmread(CINE).pixel_array[..., 0]
 MARKS = {"PatientName": "ZQXMARK", "PatientID": "QX77193", "PatientBirthDate": "1961-04-23", "StudyDate": "2019.07.31"}
@@ -169,26 +170,88 @@ def test_a_simulated_a3c_is_not_used_as_an_a2c(tmp_path, cli):
     assert [row["detected_view"] for row in rows_in(tmp_path / "out").values() if row["frames"]] == ["unsure"]
 
 
+def test_files_are_grouped_by_study_else_by_folder_and_keep_their_subjects(tmp_path):
+    def file(path, patient=b"", study=b"", day=None):
+        origin = Origin(Identity(patient), study, day)
+        return ExamFile(tmp_path / "export" / path, tmp_path / "export", origin, Sorted("A4C"))
+
+    def whose(files, earlier):
+        return [(labels["subject"], labels["visit"]) for labels in labels_of(files, earlier)]
+
+    files = [file("a/DICOM/1", b"x", b"s2", date(2021, 1, 1)), file("a/DICOM/2", b"x", b"s1", date(2020, 1, 1))]
+    files += [
+        file("b/1.mp4"),
+        file("1", b"y", b"s3"),
+        file("2", b"z", b"s4"),
+        file("c/1", b"w", b"s5"),
+        file("c/2.mp4"),
+    ]
+    expected = [("a", "2"), ("a", "1"), ("b", "1"), ("export-1", "1"), ("export-2", "1"), ("c", "1"), ("c", "1")]
+    assert whose(files, {}) == expected
+    earlier = {own.path: Earlier(*labels) for own, labels in zip(files, expected, strict=True)}
+    assert whose([file("0", b"v", b"s6"), *files], earlier) == [("export-3", "1"), *expected]
+    once_merged = {own.path: Earlier("export", "1") for own in files[3:5]}
+    assert whose(files[3:5], once_merged) == [("export", "1"), ("export-1", "1")]
+
+
+def write_pair(export, folder, **tags):
+    """Write the export's A2C and A4C with other tags. They start at the folder's last digit, so none is a copy."""
+    folder.mkdir(parents=True)
+    for name in ("IM0", "IM1"):
+        clip = pydicom.dcmread(export / "p1" / name)
+        frames = clip.pixel_array[int(folder.name[-1]) :][:20]
+        save_dicom(folder / name, frames, regions=clip.SequenceOfUltrasoundRegions, FrameTime=1000 / 18, **tags)
+
+
+NOBODY = {"PatientID": "NOID", "PatientName": "NAME^NONE"}
+ONE = {"PatientID": "7", "PatientName": "ROE^ANN", "PatientBirthDate": "19610423", "PatientSex": "F"}
+
+
 @pytest.mark.parametrize(
-    ("tags", "stage", "view"),
+    ("first", "second", "subjects"),
     [
-        ({"StageName": "PRE-EXERCISE", "ViewName": "AP4"}, "rest", "A4C"),
-        ({"StageName": "PEAK DOSE", "ViewName": "2CH"}, "peak", "A2C"),
-        ({"StageName": "ZQXMARK", "StageNumber": 3, "ViewName": "PLAX"}, "stage 3", ""),
+        (NOBODY, NOBODY, 2),
+        (NOBODY | {"StudyInstanceUID": "1.2.3"}, NOBODY | {"StudyInstanceUID": "1.2.3"}, 2),
+        ({"PatientID": "ANON0001", "PatientName": "ANON^X"}, {"PatientID": "ANON0002", "PatientName": "ANON^X"}, 2),
+        ({"PatientID": "ANON001", "StudyInstanceUID": "1.2"}, {"PatientID": "ANON002", "StudyInstanceUID": "1.2"}, 2),
+        (ONE, ONE | {"PatientName": "POE^EVE"}, 2),
+        (ONE, ONE | {"PatientBirthDate": "19610424"}, 2),
+        (ONE, ONE | {"PatientSex": "M"}, 2),
+        (ONE, ONE | {"PatientName": "Roe^Ann^^"}, 1),
     ],
 )
-def test_the_staged_protocol_is_put_into_our_own_words(tmp_path, tags, stage, view):
-    assert origin_of(save_dicom(tmp_path / "a", FRAMES[0], **tags))[3:] == (stage, view)
+def test_two_folders_are_one_subject_only_beyond_doubt(export, tmp_path, cli, first, second, subjects):
+    for number, tags in enumerate((first, second), start=1):
+        write_pair(export, tmp_path / "in" / f"case{number}", **({"StudyInstanceUID": f"1.2.{number}"} | tags))
+    assert cli("exam", tmp_path / "in", "-o", tmp_path / "out", "--sort-only") == 0
+    rows = read_csv(tmp_path / "out" / "clips.csv")
+    expected = [("case1", "1"), ("case2", "1")] if subjects == 2 else [("in", "1"), ("in", "2")]
+    assert [(row["subject"], row["visit"]) for row in rows] == sorted(2 * expected)
+    assert all(row["use"] == "yes" for row in rows)
 
 
-def test_files_are_grouped_by_study_else_by_folder_and_keep_their_subjects(tmp_path):
-    def file(path, patient=b"", study=b"", time=b""):
-        return ExamFile(tmp_path / "export" / path, tmp_path / "export", Origin(patient, study, time), Sorted("A4C"))
+def test_two_exports_in_folders_of_one_name_are_two_subjects(export, tmp_path, cli):
+    for number, day in enumerate(("mon", "tue")):
+        write_pair(export, tmp_path / day / "export1", PatientID=f"P{number + 1}")
+        assert cli("exam", tmp_path / day / "export1", "-o", tmp_path / "out", "--sort-only") == 0
+    assert [row["subject"] for row in read_csv(tmp_path / "out" / "clips.csv")] == 2 * ["export1"] + 2 * ["export1-1"]
 
-    files = [file("a/DICOM/1", b"x", b"s2", b"2021"), file("a/DICOM/2", b"x", b"s1", b"2020"), file("b/1.mp4")]
-    files += [file("1", b"y", b"s3"), file("2", b"z", b"s4"), file("c/1", b"w", b"s5"), file("c/2.mp4")]
-    expected = [("a", "2"), ("a", "1"), ("b", "1"), ("export-1", "1"), ("export-2", "1"), ("c", "1"), ("c", "1")]
-    assert subjects_and_visits(files, {}) == expected
-    new = replace(files[3], path=files[3].path.with_name("0"), origin=Origin(b"v", b"s6"))
-    earlier = {own.path: Earlier(*whose) for own, whose in zip(files, expected, strict=True)}
-    assert subjects_and_visits([new, *files], earlier) == [("export-3", "1"), *expected]
+
+def test_two_pseudonyms_are_no_biplane_pair(export, tmp_path, cli):
+    for number in (1, 2):
+        write_pair(export, tmp_path / f"case{number}", PatientID=f"ANON00{number}")
+    pair = tmp_path / "case1" / "IM0", tmp_path / "case2" / "IM1"
+    assert cli("segment", *pair, "--biplane", "-o", tmp_path / "out", "--no-report") == 0
+    result = Result.load(tmp_path / "out" / "IM1")
+    assert result.status == "review" and "different patients" in str(result.reasons)
+
+
+def test_stages_of_one_word_are_parted_and_a_view_of_the_right_ventricle_is_not_used(export, tmp_path, cli):
+    study = {"PatientID": "P1", "StudyInstanceUID": "1.2.3", "StageName": "STRESS"}
+    write_pair(export, tmp_path / "in" / "s2", StageNumber=2, **study)
+    write_pair(export, tmp_path / "in" / "s3", StageNumber=3, **study)
+    write_pair(export, tmp_path / "in" / "s4", StageNumber=4, ViewName="A4C RV FOCUSED", **study)
+    assert cli("exam", tmp_path / "in", "-o", tmp_path / "out", "--sort-only") == 0
+    rows = read_csv(tmp_path / "out" / "clips.csv")
+    assert [row["stage"] for row in rows if row["use"] == "yes"] == 2 * ["stress 2"] + 2 * ["stress 3"]
+    assert (rows[-1]["view"], rows[-1]["reason"]) == ("", "its header calls it a view of the right ventricle")

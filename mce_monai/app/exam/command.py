@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from mce_monai.app.exam.choosing import Candidate, choose
 from mce_monai.app.exam.sorting import Sorted, Sorter
-from mce_monai.app.exam.subjects import Earlier, ExamFile, subjects_and_visits
+from mce_monai.app.exam.subjects import Earlier, ExamFile, labels_of
 from mce_monai.app.exam.table import (
     BY_A_PERSON,
     Cells,
@@ -57,10 +57,10 @@ def run_exam(inputs: Sequence[Path], output_dir: Path, sort_only: bool = False, 
         for file, own in zip(files, cells, strict=True)
         if (row := earlier.get(own["file"]))
     }
-    whose = subjects_and_visits(files, had, taken={row.get("subject", "") for row in others})
+    whose = labels_of(files, had, taken={row.get("subject", "") for row in others})
     candidates = [
-        Candidate(file, {"subject": subject, "visit": visit} | own, by_hand.get(own["file"], {}))
-        for file, own, (subject, visit) in zip(files, cells, whose, strict=True)
+        Candidate(file, labels | own, by_hand.get(own["file"], {}))
+        for file, own, labels in zip(files, cells, whose, strict=True)
     ]
     choose(candidates, None if sort_only else lambda some: _are_ok(some, store, defaults))
     on_first_rank(lambda: _write(store, candidates, others))

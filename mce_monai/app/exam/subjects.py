@@ -3,14 +3,16 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, datetime
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from mce_monai.app.exam.sorting import Sorted
-from mce_monai.io.dicom_header import Origin
+from mce_monai.io.dicom_header import Origin, stage_names
+from mce_monai.io.identity import Whereabouts, patients_of, visits_of
 
 _SAYS_NOTHING = re.compile(r"dicoms?|images?|data|exports?|us|echo", re.IGNORECASE)
 
@@ -41,47 +43,42 @@ class Earlier(NamedTuple):
     """The columns whose cells are a person's."""
 
 
-def subjects_and_visits(
+def labels_of(
     files: Sequence[ExamFile], earlier: Mapping[Path, Earlier], taken: Collection[str] = ()
-) -> list[tuple[str, str]]:
-    """Give each file's subject and visit.
+) -> list[dict[str, str]]:
+    """Give each file's `subject`, `visit` and `stage`.
 
-    A visit is a DICOM study, or else a folder. Visits that name one patient are one subject's, and are numbered in the
-    order of their dates. A subject is named after its folder, or numbered if other subjects' hearts lie there too.
+    `patients_of` and `visits_of` say which files belong together. Visits are numbered in the order of their dates.
+    A subject is named after its folder, or numbered if other subjects' hearts lie there too.
 
     Args:
         files: all files of the export.
         earlier: the subject and visit that files had in the last run, which they keep.
         taken: the subjects of other exports in the same table, whose names no new subject gets.
     """
-    visits: dict[Hashable, list[ExamFile]] = defaultdict(list)
-    for file, key in zip(files, keys := _visit_keys(files), strict=True):
-        visits[key].append(file)
-    subjects: dict[Hashable, list[Hashable]] = defaultdict(list)
-    for key, own in visits.items():
-        subjects[max(file.origin.patient for file in own) or key].append(key)
-    members = [[file for key in own for file in visits[key]] for own in subjects.values()]
+    members = _grouped(files, patients_of)
     labels = {}
-    for own_keys, name in zip(subjects.values(), _subject_names(members, earlier, taken), strict=True):
-        known = dict(zip(own_keys, _kept([visits[key] for key in own_keys], earlier, "visit"), strict=True))
-        numbers = (str(number) for number in count(1) if str(number) not in known.values())
-        for key in sorted(own_keys, key=lambda key: max(file.origin.time for file in visits[key])):
-            labels[key] = name, known[key] or next(numbers)
-    return [labels[key] for key in keys]
+    for own, name in zip(members, _subject_names(members, earlier, taken), strict=True):
+        visits = sorted(_grouped(own, visits_of), key=_start)
+        known = _kept(visits, earlier, "visit")
+        numbers = (str(number) for number in count(1) if str(number) not in known)
+        for visit, kept in zip(visits, known, strict=True):
+            label = kept or next(numbers)
+            for file, stage in zip(visit, stage_names([file.origin for file in visit]), strict=True):
+                labels[file.path] = {"subject": name, "visit": label, "stage": stage}
+    return [labels[file.path] for file in files]
 
 
-def _visit_keys(files: Sequence[ExamFile]) -> list[Hashable]:
-    """Files that name nobody join their folder's one study of a heart, if it has just one."""
-    keys: list[Hashable] = [(file.origin.patient, file.origin.study or file.path.parent) for file in files]
-    is_loose = [not (file.origin.patient or file.origin.study) for file in files]
-    studies = defaultdict(set)
-    for file, key, loose in zip(files, keys, is_loose, strict=True):
-        if file.is_apical and not loose:
-            studies[file.path.parent].add(key)
-    return [
-        next(iter(own)) if loose and len(own := studies[file.path.parent]) == 1 else key
-        for file, key, loose in zip(files, keys, is_loose, strict=True)
-    ]
+def _grouped(files: Sequence[ExamFile], numbers_of: Callable[[list[Whereabouts]], list[int]]) -> list[list[ExamFile]]:
+    groups = defaultdict(list)
+    numbers = numbers_of([file.origin.whereabouts(file.path.parent) for file in files])
+    for file, number in zip(files, numbers, strict=True):
+        groups[number].append(file)
+    return list(groups.values())
+
+
+def _start(visit: Sequence[ExamFile]) -> tuple[date, datetime]:
+    return max((file.origin.study_date or date.min, file.origin.study_start or datetime.min) for file in visit)
 
 
 def _subject_names(

@@ -41,7 +41,6 @@ def file_cells(file: ExamFile, output_dir: Path) -> Cells:
     is_stated = is_stated and (found.is_apical or origin.view == "A3C")
     view = origin.view if is_stated else "" if found.fault or origin.view else found.view
     cells = {
-        "stage": origin.stage,
         "view": view,
         "file": path_cell(file.path, output_dir),
         "use": "no",
@@ -50,6 +49,8 @@ def file_cells(file: ExamFile, output_dir: Path) -> Cells:
     cells["reason"] = (
         "" if view else found.fault or f"its header calls it an {origin.view}, but it looks like an {found.view}"
     )
+    if origin.other_view and not found.fault:
+        cells |= {"view": "", "reason": f"its header calls it {origin.other_view}"}
     cells |= {"detected_view": found.view, "frames": str(found.frames or ""), "seconds": str(found.seconds or "")}
     return cells | {name: "yes" if value else "no" for name, value in facts.items()}
 

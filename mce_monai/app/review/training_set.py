@@ -50,9 +50,9 @@ def export_signed(folder: Path, output_dir: Path) -> int:
                 logger.warning("%s is left out: %s", name, one_line(error))
                 continue
             # Where nothing says whose a clip is, one folder counts as one patient, so that no split parts a patient.
-            whose = (
-                entry.get("labels", {}).get("subject") or origin_of(source).patient or result.source.rpartition("/")[0]
-            )
+            identity = origin_of(source).identity
+            named = entry.get("labels", {}).get("subject") or identity.identifier or identity.name
+            whose = named or result.source.rpartition("/")[0]
             patient = f"patient{patients.setdefault(whose or name, len(patients) + 1):04d}"
             rows += _write_frames(staging / patient, f"{patient}_{len(rows):04d}", source, result, reading.edits)
         if not rows:
