@@ -37,7 +37,7 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Frame-Options": "DENY",
 }
-_OWN_FILES = ("app.css", "editor.js", "worklist.js", "app.js")
+_OWN_FILES = ("app.css", "editor.js", "worklist.js", "case_queue.mjs", "app.js")
 
 
 class EditRequest(Checked):

@@ -1,9 +1,11 @@
 """The review app and the report in a real browser, on a laptop's screen."""
 
 import re
+import shutil
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,6 +14,7 @@ import pytest
 from phantoms import CHROMIUM, CINE, read_csv, save_dicom
 
 from mce_monai import Result
+from mce_monai.app.readings import read_readings
 
 playwright = pytest.importorskip("playwright.sync_api")
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
@@ -48,15 +51,24 @@ def command_serving(folder):
 
 def opened(page, address, name):
     page.goto(f"{address}#{name}")
+    wait_for_input_of(page, name)
+
+
+def wait_for_input_of(page, name):
     expect(page.locator("body")).to_have_attribute("data-loaded", name)
 
 
-def drag_handle(page, number, across):
+def hold_handle(page, number, across):
     box, (x, y) = page.locator("#main canvas").bounding_box(), page.evaluate(f"editor.handlePlaces()[{number}]")
     page.mouse.move(box["x"] + x, box["y"] + y)
     page.mouse.down()
-    page.mouse.move(box["x"] + x + across, box["y"] + y, steps=across // 5)
-    moved = page.evaluate(f"editor.handlePlaces()[{number}]")[0] - x
+    if across:
+        page.mouse.move(box["x"] + x + across, box["y"] + y, steps=across // 5)
+    return page.evaluate(f"editor.handlePlaces()[{number}]")[0] - x
+
+
+def drag_handle(page, number, across):
+    moved = hold_handle(page, number, across)
     page.mouse.up()
     return moved
 
@@ -172,3 +184,256 @@ def test_every_measured_frame_of_a_long_clip_can_be_shown(page, tmp_path, cli, m
     for link in links:
         link.click()
         expect(page.locator("canvas")).to_have_attribute("data-drawn", link.inner_text())
+
+
+class Record:
+    """A server's two results, and what has been done to them since this was made."""
+
+    def __init__(self, client, folder):
+        self.client, self.address, self.folder = client, client.address, folder
+        self.revisions = {name: client.screen(name)["revision"] for name in ("cine", "flash")}
+
+    def actions(self, name):
+        history = read_readings(self.folder / name).of_reader(None).history
+        return [change.action for change in history[self.revisions[name] :]]
+
+
+@pytest.fixture(scope="module")
+def shared_server(analysed, tmp_path_factory, client_of):
+    folder = shutil.copytree(analysed, tmp_path_factory.mktemp("shared") / "copy") / "out"
+    with command_serving(folder) as address:
+        yield client_of(address), folder
+
+
+@pytest.fixture
+def record(shared_server):
+    client, folder = shared_server
+    for name in ("cine", "flash"):
+        if client.screen(name)["row"]["reading"] != "open":
+            client.judge(name, "open")
+        if client.screen(name)["row"]["edits"]:
+            client.edit(name, "reset")
+    return Record(client, folder)
+
+
+def wait_until(page, is_done):
+    deadline = time.monotonic() + 20
+    while not is_done():
+        assert time.monotonic() < deadline
+        page.wait_for_timeout(20)
+
+
+@contextmanager
+def delaying(page, path):
+    """Keeps the first answer from an address away from the page until the block ends, and gives it in a list."""
+    held = []
+    page.route(re.compile(re.escape(path) + r"\?"), lambda route: held.append((route, route.fetch())), times=1)
+    yield held
+    wait_until(page, lambda: held)
+    route, response = held[0]
+    route.fulfill(response=response)
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def nudge(page, *further_keys):
+    """Nudges a handle. The further keys follow in the same moment, however slow the machine is."""
+    press(page, "s", "h", "h", "h")
+    page.evaluate(
+        """keys => keys.forEach(key => document.body.dispatchEvent(
+            new KeyboardEvent("keydown", {key: key.replace("Shift+", ""), shiftKey: key.includes("+"), bubbles: true})
+        ))""",
+        ["Shift+ArrowRight", *further_keys],
+    )
+
+
+def key_to_other_result(page):
+    return "j" if page.locator("#worklist li").first.get_attribute("aria-current") == "true" else "k"
+
+
+def test_a_nudge_stays_with_its_result_and_its_late_answer_paints_no_other(page, record):
+    opened(page, record.address, "cine")
+    with delaying(page, "/edits"):
+        nudge(page, key_to_other_result(page))
+        wait_for_input_of(page, "flash")
+        before = page.locator("#main .numbers").inner_text()
+    expect(page.locator("#worklist [data-name=cine]")).to_contain_text("edited")
+    assert (record.actions("cine"), record.actions("flash")) == (["trace"], [])
+    assert page.locator("#main .numbers").inner_text() == before
+    assert page.locator("#message").inner_text() != "Saved."
+
+
+def test_a_drag_stays_with_its_result_when_the_reader_leaves_in_the_middle_of_it(page, record):
+    opened(page, record.address, "cine")
+    press(page, "s")
+    hold_handle(page, 2, 15)
+    press(page, key_to_other_result(page))
+    wait_for_input_of(page, "flash")
+    page.mouse.move(600, 400)
+    page.mouse.up()
+    wait_until(page, lambda: record.actions("cine"))
+    assert (record.actions("cine"), record.actions("flash")) == (["trace"], [])
+
+
+@pytest.mark.parametrize(
+    ("keys", "actions"),
+    [(["a"], ["trace", "signed"]), (["ArrowRight", "Shift+ArrowRight", "a", "a"], ["trace", "trace", "signed"])],
+)
+def test_signing_first_sends_the_nudges_of_every_frame(page, record, keys, actions):
+    opened(page, record.address, "cine")
+    nudge(page, *keys)
+    wait_for_input_of(page, "flash")
+    assert (record.actions("cine"), record.actions("flash")) == (actions, [])
+
+
+def test_a_late_verdict_does_not_move_the_reader_on_and_can_be_reopened(page, record):
+    opened(page, record.address, "cine")
+    with delaying(page, "/verdict"):
+        press(page, "a")
+        page.click("#worklist [data-name=flash]")
+        page.click("#worklist [data-name=cine]")
+    expect(page.locator("#progress")).to_have_text("1 of 2 read")
+    page.wait_for_timeout(200)
+    expect(page.locator("#heading")).to_contain_text("Signed by first")
+    page.click("#reopen")
+    page.select_option("#view", "A4C")
+    expect(page.locator("#main .edits")).to_contain_text("A4C")
+    assert (record.actions("cine"), record.actions("flash")) == (["signed", "reopened", "view"], [])
+
+
+def test_closing_the_tab_sends_a_nudge(page, record):
+    tab = page.context.new_page()
+    opened(tab, record.address, "cine")
+    tab.evaluate("window.setTimeout = () => 0")  # so that only the closing can send it
+    nudge(tab)
+    tab.close()
+    wait_until(page, lambda: record.actions("cine") == ["trace"])
+
+
+def test_a_held_or_bouncing_key_signs_one_result(page, record):
+    opened(page, record.address, "cine")
+    # A second stroke, at the very moment at which the next result appears.
+    page.evaluate(
+        """new MutationObserver(() => document.querySelector("#heading .note")?.textContent.includes("flash")
+            && document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "a", bubbles: true}))
+        ).observe(document.querySelector("#heading"), {childList: true})"""
+    )
+    page.keyboard.down("a")
+    wait_for_input_of(page, "flash")
+    expect(page.locator("#sign")).to_be_enabled()
+    page.keyboard.down("a")  # the key repeats
+    page.keyboard.up("a")
+    press(page, "2")  # an action that queues behind any verdict
+    wait_until(page, lambda: record.actions("flash"))
+    assert (record.actions("cine"), record.actions("flash")) == (["signed"], ["drop segment"])
+
+
+@pytest.mark.parametrize("second", ["drag", "unfinished drag", "undo", "nudge", "scale", "sign", "reject"])
+def test_a_refusal_cancels_all_that_began_before_it(page, record, second):
+    record.client.edit("cine", "view", view="A2C")
+    opened(page, record.address, "cine")
+    record.client.edit("cine", "view", view="A4C")  # in another tab
+    posts = []
+    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    press(page, "s")
+    with delaying(page, "/edits"):
+        drag_handle(page, 2, 10)
+        if second == "drag":
+            drag_handle(page, 3, 10)
+        elif second == "unfinished drag":
+            hold_handle(page, 3, 10)
+        elif second == "nudge":
+            nudge(page)
+        elif second == "scale":
+            press(page, "l")
+            for x in (100, 300):
+                page.locator("#main canvas").click(position={"x": x, "y": 200})
+        else:
+            press(page, {"undo": "Control+z", "sign": "a", "reject": "r"}[second])
+    expect(page.locator("#view")).to_have_value("A4C")
+    expect(page.locator("#view")).to_be_enabled()
+    page.mouse.up()
+    if second == "nudge":
+        page.wait_for_timeout(600)  # longer than a nudge is held back
+    if second in ("scale", "reject"):
+        page.fill("dialog[open] input", "70")
+        press(page, "Enter")
+    expect(page.locator("#message")).to_contain_text("changed in another tab")
+    page.select_option("#view", "A3C")  # the tab works on, and this queues behind anything that was not cancelled
+    expect(page.locator("#message")).to_have_text("Saved.")
+    assert (record.actions("cine"), len(posts)) == (["view", "view", "view"], 2)
+
+
+def test_an_undo_just_after_a_refusal_does_not_undo_the_other_tabs_edit(page, record):
+    record.client.edit("cine", "view", view="A2C")
+    opened(page, record.address, "cine")
+    record.client.edit("cine", "view", view="A4C")
+    page.evaluate(
+        """new MutationObserver((_, observer) => { observer.disconnect(); document.querySelector("#undo").click(); })
+            .observe(document.querySelector("#heading"), {childList: true})"""
+    )
+    press(page, "Control+z")
+    expect(page.locator("#message")).to_contain_text("changed in another tab")
+    page.check("#mirrored")
+    wait_until(page, lambda: len(record.actions("cine")) > 2)
+    assert record.actions("cine") == ["view", "view", "display"]
+
+
+def test_a_refusal_names_the_result_that_the_reader_has_left(page, record):
+    opened(page, record.address, "cine")
+    record.client.edit("cine", "view", view="A4C")
+    nudge(page, key_to_other_result(page))
+    wait_for_input_of(page, "flash")
+    expect(page.locator("#message")).to_contain_text("Not saved in cine: this result was changed")
+    assert (record.actions("cine"), record.actions("flash")) == (["view"], [])
+
+
+def test_an_answer_that_comes_while_a_handle_is_pressed_is_shown_when_it_is_let_go(page, record):
+    opened(page, record.address, "cine")
+    press(page, "s")
+    with delaying(page, "/edits"):
+        drag_handle(page, 2, 20)
+        hold_handle(page, 3, 0)
+    expect(page.locator("#worklist [data-name=cine]")).to_contain_text("edited")
+    page.mouse.up()
+    expect(page.locator("#main .edits")).to_contain_text("contour traced")
+
+
+def test_a_late_answer_to_an_earlier_opening_does_not_paint_over_an_edit(page, record):
+    opened(page, record.address, "flash")
+    with delaying(page, "/cases/cine") as held:
+        page.click("#worklist [data-name=cine]")
+        wait_until(page, lambda: held)
+        page.click("#worklist [data-name=flash]")
+        page.click("#worklist [data-name=cine]")
+        page.select_option("#view", "A4C")
+        expect(page.locator("#main .edits")).to_contain_text("A4C")
+    page.wait_for_timeout(200)
+    assert page.locator("#view").input_value() == "A4C"
+
+
+def test_confirm_sends_only_what_its_form_shows_and_nothing_typed_for_another_result(page, record):
+    def as_unconfirmed_clip(route):
+        response = route.fetch()
+        is_flash = response.json()["row"]["name"] == "flash"
+        row = {"flash": "yes" if is_flash else "no", "confirmed": "no", "view": "A4C", "stage": "rest"}
+        route.fulfill(response=response, json=response.json() | {"exam_row": row})
+
+    def confirmed_cells():
+        with page.expect_request(re.compile("/confirmation")) as sent:
+            page.click("#confirm button")
+        expect(page.locator("#message")).to_contain_text("no part of an exam")
+        return {key: value for key, value in sent.value.post_data_json.items() if value is not None}
+
+    page.route(re.compile(r"/cases/\w+\?"), as_unconfirmed_clip)
+    opened(page, record.address, "flash")
+    page.fill("#confirm-range input", "60")
+    page.fill("#confirm-stage", "stress")
+    assert confirmed_cells() == {"view": "A4C", "stage": "stress", "dynamic_range_db": 60}
+    for name in ("cine", "flash"):
+        page.click(f"#worklist [data-name={name}]")
+        wait_for_input_of(page, name)
+        assert confirmed_cells() == {"view": "A4C", "stage": "rest"}

@@ -20,7 +20,8 @@ class Viewer {
     this.zoom = 1;
     this.pan = [0, 0];
     this.sharp = null;  // a finer picture of one frame
-    this.onDraw = this.onShow = () => {};
+    this.endDrag = null;
+    this.onDraw = this.onShow = this.onLetGo = () => {};
     this.claimsPointer = () => false;
     this.listen();
   }
@@ -55,14 +56,24 @@ class Viewer {
     new ResizeObserver(() => this.draw()).observe(this.canvas);
   }
 
-  /** Calls `move` until the pointer is let go, and then `end`. */
+  /** Calls `move` until the pointer is let go, and then `end`. `letGo` ends the drag at once. */
   whileDragging(move, end = () => {}) {
     const listeners = new AbortController(), options = {signal: listeners.signal};
+    this.letGo();
+    this.endDrag = () => { listeners.abort(); end(); };
     window.addEventListener("pointermove", move, options);
-    for (const kind of ["pointerup", "pointercancel"]) {
-      window.addEventListener(kind, event => { listeners.abort(); end(event); }, options);
-    }
+    for (const kind of ["pointerup", "pointercancel"]) window.addEventListener(kind, () => this.letGo(), options);
   }
+
+  letGo() {
+    const {endDrag} = this;
+    if (!endDrag) return;
+    this.endDrag = null;
+    endDrag();
+    this.onLetGo();
+  }
+
+  get isDragging() { return this.endDrag !== null; }
 
   /** What each key does. */
   keys() {
@@ -273,6 +284,6 @@ function listenToKeys(keys) {
     if (!action) return;
     event.preventDefault();
     document.activeElement.blur();
-    action();
+    action(event);
   });
 }

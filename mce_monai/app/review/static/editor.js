@@ -2,7 +2,7 @@
 "use strict";
 
 const HANDLES = [0, 5, 10, 15, 19, 23, 28, 33, 38, 43, 48, 53, 57, 61, 66, 71];
-const HANDLE_SPACING = 5, HANDLE_RADIUS = 4.5, GRAB_RADIUS = 11, NUDGE_PAUSE_MS = 500;
+const HANDLE_SPACING = 5, HANDLE_RADIUS = 4.5, GRAB_RADIUS = 11;
 
 /** Whether a closed outline crosses itself. The server checks again. */
 function crossesItself(points) {
@@ -36,14 +36,12 @@ function validlyBent(points, handle, move, wholeWall) {
 }
 
 class Editor {
-  /** `send` gets each action, and `say` each hint. */
-  constructor(viewer, send, say) {
-    Object.assign(this, {viewer, send, say});
-    this.isEnabled = false;
-    this.isDragging = false;
+  /** `say` gets each hint. */
+  constructor(viewer, say) {
+    Object.assign(this, {viewer, say});
+    this.queue = null;  // the `CaseQueue` of the result on the screen, while that may be edited
     this.chosen = null;  // the handle that the keys move
     this.picking = null;
-    this.nudgeTimer = null;
     viewer.onDraw = () => this.draw();
     viewer.claimsPointer = event => this.isEnabled && (this.pickPoint(event) || this.grabHandle(event));
     viewer.canvas.addEventListener("pointermove", event => {
@@ -51,6 +49,8 @@ class Editor {
     });
     viewer.root.querySelector(".timeline").addEventListener("pointerdown", event => this.grabMark(event));
   }
+
+  get isEnabled() { return this.queue !== null; }
 
   contour() { return this.viewer.data.contours[this.viewer.frame]; }
 
@@ -66,27 +66,24 @@ class Editor {
   }
 
   grabHandle(event) {
-    const {viewer} = this, handle = this.handleUnder(event);
+    const {viewer, queue} = this, handle = this.handleUnder(event);
     if (handle === undefined) return false;
     viewer.play(false);
     const frame = viewer.frame, start = this.contour().points, from = viewer.toFile(viewer.pointer(event));
     let points = start;
-    Object.assign(this, {chosen: handle, isDragging: true});
+    this.chosen = handle;
     viewer.whileDragging(moved => {
       const move = viewer.toFile(viewer.pointer(moved)).map((value, axis) => value - from[axis]);
       const whole = moved.altKey && start.map(point => point.map((value, axis) => value + move[axis]));
       points = whole || validlyBent(start, handle, move, moved.shiftKey) || points;
       viewer.data.contours[frame].points = points;
       viewer.draw();
-    }, () => {
-      this.isDragging = false;
-      if (points !== start) this.send({kind: "trace", frame, points});
-    });
+    }, () => { if (points !== start) queue.edit({kind: "trace", frame, points}); });
     return true;
   }
 
   grabMark(event) {
-    const {viewer} = this, mark = event.target.closest("[data-phase]");
+    const {viewer, queue} = this, mark = event.target.closest("[data-phase]");
     if (!mark || !this.isEnabled) return;
     const start = Number(mark.dataset.frame), others = viewer.marks(mark.dataset.phase);
     // A mark stays in its own beat, since the server moves the nearest one.
@@ -97,7 +94,7 @@ class Editor {
       mark.setAttribute("transform", `translate(${viewer.data.xs[frame] - viewer.data.xs[start]} 0)`);
       mark.dataset.frame = frame;
       viewer.goTo(frame);
-    }, () => { if (frame !== start) this.send({kind: "mark", phase: mark.dataset.phase, frame}); });
+    }, () => { if (frame !== start) queue.edit({kind: "mark", phase: mark.dataset.phase, frame}); });
   }
 
   chooseHandle(by) {
@@ -111,15 +108,20 @@ class Editor {
     if (!points) return;
     this.contour().points = points;
     this.viewer.play(false);
-    clearTimeout(this.nudgeTimer);
-    this.nudgeTimer = setTimeout(() => this.send({kind: "trace", frame, points}), NUDGE_PAUSE_MS);
+    this.queue.editSoon({kind: "trace", frame, points});
   }
 
-  /** Asks for one click for each of `prompts`, and hands the points to `done`. */
+  /** Asks for one click for each of `prompts`, and hands `done` the points and the queue on which this began. */
   pick(prompts, done) {
-    this.picking = {prompts, done, points: []};
+    this.picking = {prompts, done, points: [], queue: this.queue};
     this.viewer.play(false);
     this.say(prompts[0]);
+  }
+
+  /** Ends what is under way: a drag counts as far as it has come, and points that were being picked are forgotten. */
+  finish() {
+    this.stopPicking();
+    this.viewer.letGo();
   }
 
   stopPicking() {
@@ -130,11 +132,15 @@ class Editor {
 
   pickPoint(event) {
     if (!this.picking || !this.viewer.pictures) return false;
-    const {prompts, done, points} = this.picking;
+    const {prompts, done, points, queue} = this.picking;
     points.push(this.viewer.toFile(this.viewer.pointer(event)));
     this.viewer.draw();
     if (points.length < prompts.length) this.say(prompts[points.length]);
-    else this.viewer.whileDragging(() => {}, () => { this.stopPicking(); done(points); });
+    else this.viewer.whileDragging(() => {}, () => {
+      if (!this.picking) return;  // it was cancelled during the last click
+      this.stopPicking();
+      done(points, queue);
+    });
     return true;
   }
 
