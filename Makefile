@@ -32,11 +32,16 @@ test-lowest:
 	$(OUTPUT)/lowest/bin/pip install --quiet --constraint $(OUTPUT)/lowest/constraints.txt --editable ".[dev]"
 	NUMBA_CACHE_DIR=$(OUTPUT)/lowest/numba $(OUTPUT)/lowest/bin/pytest
 
-lint: install
+node_modules/.installed: package.json package-lock.json
+	npm ci --no-audit --no-fund
+	touch $@
+
+lint: install node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 bench: install
 	$(BIN)/python benchmarks/speed.py
