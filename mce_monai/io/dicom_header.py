@@ -1,6 +1,8 @@
 """What a DICOM file's header says about whose it is and how it was taken. None of its text may reach an output."""
 
+import logging
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
@@ -48,6 +50,12 @@ _OTHER_VIEWS = {
 }
 _RIGHT_VENTRICLE_CODES = (b"130681", b"130682")  # of the scheme DCM; their meanings may be in another language
 QLAB_DEPTH, QLAB_STEP_CM = 0x30011001, 0x30011003
+
+# While it opens a file, pydicom quotes a malformed `SpecificCharacterSet` in a warning and in its log. That is silenced
+# once and for all, since files are read in threads, where `warnings.catch_warnings` is not safe.
+_QUOTES_CHARACTER_SET = re.compile("Unknown encoding|.*Specific Character Set")
+warnings.filterwarnings("ignore", _QUOTES_CHARACTER_SET.pattern, module="pydicom")
+logging.getLogger("pydicom").addFilter(lambda record: not _QUOTES_CHARACTER_SET.match(record.getMessage()))
 
 
 def is_dicom(path: Path) -> bool:

@@ -3,6 +3,8 @@
 import hmac
 import itertools
 import random
+import subprocess
+import sys
 from collections import defaultdict
 from datetime import date, datetime
 
@@ -111,6 +113,18 @@ def test_malformed_values_cost_no_other_and_reach_no_message(tmp_path, recwarn, 
         *3 * [None],
     )
     assert "ZQXM" not in caplog.text + str([warning.message for warning in recwarn])
+
+
+def test_an_unknown_character_set_is_not_quoted(tmp_path):
+    path = save_dicom(tmp_path / "a", np.ones((16, 16), np.uint8), SpecificCharacterSet="ISO_IR 100", PatientID="P1")
+    path.write_bytes(path.read_bytes().replace(b"ISO_IR 100", b"ZQXMARKZQX"))
+    # In a process of its own, since pytest replaces the filters of warnings.
+    code = (
+        "import logging, pathlib; from mce_monai.io.dicom_header import origin_of; logging.basicConfig();"
+        "assert origin_of(pathlib.Path('a')).identity.identifier == b'p1'"
+    )
+    run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "ZQX" not in run.stderr
 
 
 @pytest.mark.parametrize(
