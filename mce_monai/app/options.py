@@ -9,6 +9,21 @@ from typing import Any, NoReturn
 
 from mce_monai.errors import InputError
 
+# What people and scanners call some options, without spaces and units. Such a column is refused and not read as the
+# option, since its unit is not known: carried along, it would leave the command's value in force unnoticed.
+_OTHER_NAMES = {
+    "dynamic_range_db": ("dr", "dynrange", "dynrng", "dynamicrange", "compression"),
+    "frame_rate": ("fps", "fr", "framerate", "frameratefps", "framespersecond", "framespersec", "frametime"),
+    "spacing_mm": ("spacing", "pixelspacing", "pixelsize", "pixel", "perpixel", "resolution"),
+    "grey_table": ("greycurve", "greymap"),
+    "flash_end": ("flashframe", "flashendframe", "endofflash"),
+    "ed_frames": ("enddiastolicframe", "enddiastoleframe"),
+    "es_frames": ("endsystolicframe", "endsystoleframe"),
+    "mirrored": ("mirror", "flipped"),
+}
+_UNIT_WORDS = ("in", "db", "hz", "mm", "cm", "ms", "x", "y")
+_LEAST_LETTERS_FOR_A_SLIP = 8  # shorter words, such as pacing and spacing, are too often alike by chance
+
 
 def add_shared_options(command: argparse.ArgumentParser) -> None:
     """Add the options of every command that analyses inputs."""
@@ -88,8 +103,7 @@ class RowParser(argparse.ArgumentParser):
         for name, cell in cells.items():
             option = "--" + name.replace("_", "-")
             if (action := self._option_string_actions.get(option)) is None:
-                if close := get_close_matches(option, self._option_string_actions, n=1, cutoff=0.85):
-                    meant = close[0][2:].replace("-", "_")
+                if meant := self._option_meant_by(name):
                     raise InputError(f"unknown column {name!r}; did you mean {meant!r}? If not, give it another name")
                 others[name] = cell
             elif action.nargs == 0:
@@ -98,3 +112,13 @@ class RowParser(argparse.ArgumentParser):
                 cell = re.sub(r"\.0+\b", "", cell) if action.type is int else cell  # as a spreadsheet writes them
                 arguments += [option, *cell.split()] if action.nargs else [f"{option}={cell}"]
         return vars(self.parse_args(arguments)), others
+
+    def _option_meant_by(self, column: str) -> str | None:
+        """The option of which a column's name is a misspelling or another name, if there is one."""
+        if close := get_close_matches("--" + column.replace("_", "-"), self._option_string_actions, n=1, cutoff=0.85):
+            return close[0][2:].replace("-", "_")
+        letters = "".join(word for word in re.findall(r"[^\W_]+", column) if word not in _UNIT_WORDS)
+        options = {other: option for option, others in _OTHER_NAMES.items() for other in others}
+        cutoff = 0.85 if len(letters) >= _LEAST_LETTERS_FOR_A_SLIP else 1.0
+        close = get_close_matches(letters, options, n=1, cutoff=cutoff)
+        return options[close[0]] if close else None

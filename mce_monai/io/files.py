@@ -76,11 +76,13 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     table = [plain(row) for row in rows]
     with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.DictWriter(file, list({name: None for row in table for name in row}))
-        writer.writeheader()
-        for row in table:
-            writer.writerow(
-                {k: f"'{v}" if isinstance(v, str) and v.startswith(_FORMULA_STARTS) else v for k, v in row.items()}
-            )
+        header = {name: name for name in writer.fieldnames}
+        for row in (header, *table):
+            writer.writerow({name: _guarded(value) for name, value in row.items()})
+
+
+def _guarded(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
 
 
 def unguarded(cell: str) -> str:
@@ -101,7 +103,8 @@ def read_csv(path: Path, text_columns: Collection[str] = (), *, keep_empty: bool
         return unguarded(cell)
 
     with path.open(encoding="utf-8", newline="") as file:
+        header = [unguarded(name) for name in next(csv.reader(file), [])]
         return [
             {name: value(name, cell) if cell else None for name, cell in row.items() if cell or keep_empty}
-            for row in csv.DictReader(file)
+            for row in csv.DictReader(file, header)
         ]
