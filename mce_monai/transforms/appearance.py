@@ -1,6 +1,6 @@
 """Training augmentation that changes how a picture or clip looks, and leaves its anatomy where it is.
 
-All frames of a clip get the same random draw.
+All frames of a clip get the same random draw. A picture keeps its type, and its range: from 0 to 255, or from 0 to 1.
 """
 
 from collections.abc import Hashable, Sequence
@@ -14,8 +14,9 @@ from monai.transforms import RandomizableTransform
 from mce_monai.imaging.scanner import add_screen_text, vary_scanner, without_ventricle
 from mce_monai.simulate.contrast import nominal_spacing, random_contrast_frame
 from mce_monai.simulate.other_hearts import with_black_cavity, with_calipers, with_dropout, with_effusion
-from mce_monai.tensors import as_array, aspect_of, grey_frames_of, image_like, landmarks_of, points_on, with_meta
+from mce_monai.tensors import as_array, aspect_of, landmarks_of, points_on, with_meta
 from mce_monai.transforms.base import Data, RandomForm, with_same_draws
+from mce_monai.transforms.grey_range import frames_in_8_bits, image_in_range_of
 
 _CHANGES = {with_black_cavity: 0.45, with_effusion: 0.25, with_dropout: 0.18, with_calipers: 0.12}
 
@@ -37,10 +38,10 @@ class RandScanner(RandomizableTransform):
         if not self._do_transform:
             return with_meta(as_array(image), image)
         frames = []
-        for frame in with_same_draws(grey_frames_of(image), self.R):
+        for frame in with_same_draws(frames_in_8_bits(image), self.R):
             varied = vary_scanner(frame, self.R)
             frames.append(add_screen_text(varied, self.R) if self.R.rand() < self.text_prob else varied)
-        return image_like(np.stack(frames)[:, None], image)
+        return image_in_range_of(np.stack(frames), image)
 
 
 class RandScannerd(RandomForm):
@@ -76,12 +77,12 @@ class RandOtherHeart(RandomizableTransform):
         chosen = self.R.choice(len(_CHANGES), self.R.randint(1, 3), replace=False, p=list(_CHANGES.values()))
         changes, frames = [list(_CHANGES)[index] for index in sorted(chosen)], []
         for frame, points in with_same_draws(
-            zip(grey_frames_of(image), points_on(landmarks, image), strict=True), self.R
+            zip(frames_in_8_bits(image), points_on(landmarks, image), strict=True), self.R
         ):
             for change in changes:
                 frame = change(frame, points, self.R)
             frames.append(frame)
-        return image_like(np.stack(frames)[:, None], image)
+        return image_in_range_of(np.stack(frames), image)
 
 
 class RandOtherHeartd(RandomForm):
@@ -118,8 +119,8 @@ class RandNoVentricle(RandomizableTransform):
         self.randomize(None)
         if not self._do_transform:
             return with_meta(as_array(image), image), True
-        frames = [without_ventricle(frame, self.R) for frame in with_same_draws(grey_frames_of(image), self.R)]
-        return image_like(np.stack(frames)[:, None], image), False
+        frames = [without_ventricle(frame, self.R) for frame in with_same_draws(frames_in_8_bits(image), self.R)]
+        return image_in_range_of(np.stack(frames), image), False
 
     def __call__(self, image: NdarrayOrTensor) -> MetaTensor:
         return self.swap(image)[0]
@@ -167,9 +168,9 @@ class RandContrast(RandomizableTransform):
         spacing = nominal_spacing(contours[0], aspect_of(image))
         frames = [
             random_contrast_frame(frame, points, spacing, self.R, wall_db=self.wall_db, swirl_prob=self.swirl_prob)
-            for frame, points in with_same_draws(zip(grey_frames_of(image), contours, strict=True), self.R)
+            for frame, points in with_same_draws(zip(frames_in_8_bits(image), contours, strict=True), self.R)
         ]
-        return image_like(np.stack(frames)[:, None], image)
+        return image_in_range_of(np.stack(frames), image)
 
 
 class RandContrastd(RandomForm):

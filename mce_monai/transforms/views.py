@@ -9,6 +9,7 @@ from monai.config import KeysCollection, NdarrayOrTensor
 from monai.data import MetaTensor
 from monai.transforms import RandomizableTransform, Transform
 from monai.utils import TraceKeys
+from scipy import ndimage
 
 from mce_monai.errors import InputError
 from mce_monai.imaging.bend import bent_picture, bent_points, random_bends
@@ -20,6 +21,7 @@ from mce_monai.shape.random_views import ViewRanges
 from mce_monai.tensors import (
     as_array,
     aspect_of,
+    frames_of,
     grey_frames_of,
     image_like,
     landmarks_of,
@@ -34,6 +36,7 @@ from mce_monai.transforms.base import (
     RandomForm,
     RandomJointForm,
 )
+from mce_monai.transforms.grey_range import frames_in_8_bits, image_in_range_of, in_range_of
 from mce_monai.transforms.warp import InvertibleWarp
 
 
@@ -43,12 +46,34 @@ def _moved(landmarks: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return move_points(landmarks, matrix)[:, MIRRORED if is_reversed else slice(None)]
 
 
+def _is_outline(annotation: NdarrayOrTensor) -> bool:
+    """Tell (T, N, 2) points from a label map, which is never two pixels high."""
+    return annotation.ndim == 3 and annotation.shape[2] == 2
+
+
+def _check_grid(label: NdarrayOrTensor, image: NdarrayOrTensor) -> None:
+    if label.shape[1:] != image.shape[1:]:
+        raise InputError(
+            f"expected (T, N, 2) points or a label map on the grid of the picture, whose shape is "
+            f"{tuple(image.shape)}, not the shape {tuple(label.shape)}"
+        )
+
+
+def _bent_label(label: NdarrayOrTensor, bends: np.ndarray) -> MetaTensor:
+    """Deform a label map by the (T, 2, H, W) `bends`, with each pixel taking its nearest one's value."""
+    bent = []
+    for channels, offsets in zip(frames_of(label), bends, strict=True):
+        rows_and_columns = np.indices(channels.shape[1:]) + offsets[::-1]
+        bent.append([ndimage.map_coordinates(own, rows_and_columns, order=0, mode="grid-constant") for own in channels])
+    return image_like(np.array(bent), label)
+
+
 class RandView(RandomizableTransform, InvertibleWarp):
     """Shows the sector as a box network sees it, but moved at random, and moves the landmarks along.
 
-    A call takes a picture or clip, its landmarks and any further (T, N, 2) outlines, and gives all back. The view
-    stands for another heart, seen in square pixels, so its affine is the identity and it is not calibrated. `inverse`
-    takes either result back.
+    A call takes a picture or clip, its landmarks and any further (T, N, 2) outlines or label maps, and gives all back.
+    The view stands for another heart, seen in square pixels, so its affine is the identity and it is not calibrated.
+    `inverse` takes any of the results back.
 
     Args:
         size: the width and height of a view that just holds the sector.
@@ -84,15 +109,24 @@ class RandView(RandomizableTransform, InvertibleWarp):
     ) -> tuple[MetaTensor, ...]:
         points = landmarks_of(points_on(landmarks, image))
         to_image = self.ranges.draw(points[0], sector_of(image), aspect_of(image), self.R)
-        view = self.warp(image, to_image[None], self.ranges.window_size)
-        view.affine, view.meta["calibrated"] = torch.eye(4), False
-        view.meta.pop("sector_outline", None)
-        to_view = np.linalg.inv(to_image)
-        further = (with_meta(move_points(points_on(outline, image), to_view), view) for outline in outlines)
+        view, to_view = self._view_of(image, to_image), np.linalg.inv(to_image)
+        further = []
+        for annotation in outlines:
+            if _is_outline(annotation):
+                further.append(with_meta(move_points(points_on(annotation, image), to_view), view))
+            else:
+                _check_grid(annotation, image)
+                further.append(self._view_of(annotation, to_image, nearest=True))
         return view, with_meta(_moved(points, to_view), view), *further
 
+    def _view_of(self, image: NdarrayOrTensor, to_image: np.ndarray, *, nearest: bool = False) -> MetaTensor:
+        view = self.warp(image, to_image[None], self.ranges.window_size, nearest=nearest)
+        view = with_meta(as_array(view).astype(as_array(image).dtype, copy=False), view, sector_outline=None)
+        view.affine, view.meta["calibrated"] = torch.eye(4), False
+        return view
+
     def inverse(self, data: MetaTensor) -> MetaTensor:
-        if data.ndim != 3 or data.shape[2] != 2:
+        if not _is_outline(data):
             return super().inverse(data)
         undo = self.get_most_recent_transform(data)[TraceKeys.EXTRA_INFO]
         points = points_like(_moved(as_array(data), as_array(undo["to_image"])[0]), data)
@@ -101,7 +135,7 @@ class RandView(RandomizableTransform, InvertibleWarp):
 
 
 class RandViewd(RandomJointForm):
-    """The dictionary form of `RandView`. Its `keys` are the picture's, the landmarks' and those of any outlines."""
+    """The dictionary form of `RandView`. Its `keys` name the picture, the landmarks and any outlines or label maps."""
 
     def __init__(
         self,
@@ -126,7 +160,8 @@ class RandViewd(RandomJointForm):
 class RandBend(RandomizableTransform):
     """Deforms a view smoothly, so that a network cannot learn its few hundred hearts by heart.
 
-    A call takes a picture or clip, its landmarks and any further (T, N, 2) outlines, and gives all back.
+    A call takes a picture or clip, and then any landmarks, (T, N, 2) outlines and label maps, and gives all back. The
+    picture keeps its type and its range, and a label map its values. Points come back in the picture's pixels.
 
     Args:
         prob: how often the view is deformed.
@@ -139,18 +174,25 @@ class RandBend(RandomizableTransform):
 
     def __call__(self, image: NdarrayOrTensor, *outlines: NdarrayOrTensor) -> tuple[MetaTensor, ...]:
         self.randomize(None)
-        if not self._do_transform:
-            return tuple(with_meta(as_array(item), item) for item in (image, *outlines))
-        frames = grey_frames_of(image)
-        bends = random_bends(frames.shape, self.R.uniform(0.3, 1) * self.spread * frames.shape[2], self.R)
-        view = image_like(np.stack([*map(bent_picture, frames, bends)])[:, None], image)
-        return view, *(
-            points_like(np.stack([*map(bent_points, points_on(own, image), bends)]), view) for own in outlines
-        )
+        view, bends = with_meta(as_array(image), image), None
+        if self._do_transform:
+            frames = frames_in_8_bits(image)
+            bends = random_bends(frames.shape, self.R.uniform(0.3, 1) * self.spread * frames.shape[2], self.R)
+            view = image_in_range_of(np.stack([*map(bent_picture, frames, bends)]), image)
+        return view, *(self._follow(annotation, image, bends) for annotation in outlines)
+
+    @staticmethod
+    def _follow(annotation: NdarrayOrTensor, image: NdarrayOrTensor, bends: np.ndarray | None) -> MetaTensor:
+        """Bent or not, an annotation comes back with the same type and metadata, so that a batch can hold both."""
+        if not _is_outline(annotation):
+            _check_grid(annotation, image)
+            return with_meta(as_array(annotation), annotation) if bends is None else _bent_label(annotation, bends)
+        points = points_on(annotation, image).astype(float)
+        return points_like(points if bends is None else np.stack([*map(bent_points, points, bends)]), image)
 
 
 class RandBendd(RandomJointForm):
-    """The dictionary form of `RandBend`. Its `keys` are the picture's, the landmarks' and those of any outlines."""
+    """The dictionary form of `RandBend`. Its `keys` name the picture first, and then any points or label maps."""
 
     def __init__(
         self,
@@ -168,7 +210,8 @@ class RandCompanion(RandomizableTransform):
     """Makes a picture and another frame of its heart into the two-frame clip that `BoxTargets` takes.
 
     A call takes the picture, its (1, 76, 2) landmarks and perhaps the `companion` with its `companion_landmarks`. It
-    gives a picture or clip, and landmarks for each of its frames.
+    gives a picture or clip in the picture's type and range, and landmarks for each of its frames. A batch cannot hold
+    both pictures and clips, so `BoxTargetsd` must follow.
 
     Args:
         prob: how often a companion is used.
@@ -187,7 +230,7 @@ class RandCompanion(RandomizableTransform):
         self.randomize(None)
         if not self._do_transform or companion is None:
             return image, landmarks
-        frames = np.concatenate([grey_frames_of(image), grey_frames_of(companion)])
+        frames = in_range_of(np.concatenate([frames_in_8_bits(image), frames_in_8_bits(companion)]), image)
         points = np.concatenate([as_array(landmarks), as_array(companion_landmarks)])
         return with_meta(frames.T[None], image), with_meta(points, landmarks)
 

@@ -10,8 +10,9 @@ from monai.utils import TraceKeys
 
 from mce_monai.errors import InputError
 from mce_monai.imaging.intensity import to_bytes
-from mce_monai.tensors import as_array, as_grey_levels, volume_like, volumes_of
+from mce_monai.tensors import as_array, volume_like, volumes_of
 from mce_monai.transforms.base import DictionaryForm, RandomJointForm
+from mce_monai.transforms.grey_range import in_8_bits, in_range_of
 from mce_monai.transforms.placement import PlaceLabel
 from mce_monai.volume.classes import CAVITY, derive_classes
 from mce_monai.volume.poses import posed, random_pose
@@ -96,8 +97,8 @@ class PropagateLabeld(DictionaryForm):
 class RandRotateVolume(RandomizableTransform, InvertibleTransform):
     """Turns and zooms a volume and its label map about the label's middle, in millimetres, and varies the gamma.
 
-    Both keep their grid, and the volume comes back in 8 bits. All frames of a sequence move alike. `inverse` undoes
-    the movement, but not the gamma.
+    Both keep their grid and their type, and the volume keeps its range: from 0 to 255, or from 0 to 1. All frames of a
+    sequence move alike. `inverse` undoes the movement, but not the gamma.
 
     Args:
         prob: how often anything is changed.
@@ -129,7 +130,8 @@ class RandRotateVolume(RandomizableTransform, InvertibleTransform):
                 centre, spacing, self.R, rotate_deg=self.rotate_deg, zoom=self.zoom, shift_mm=self.shift_mm
             )
             levels = to_bytes(255 * np.linspace(0, 1, 256) ** np.exp(self.R.uniform(-1, 1) * self.gamma))
-            images = [levels[posed(as_grey_levels(values), matrix)] for values in images]
+            posed_levels = np.stack([levels[posed(values, matrix)] for values in in_8_bits(np.stack(images))])
+            images = list(in_range_of(posed_levels, image))
             labels = [posed(values, matrix, nearest=True) for values in labels]
         moved = volume_like(images, image), volume_like(labels, label)
         for result, mode in zip(moved, ("bilinear", "nearest"), strict=True):
