@@ -11,6 +11,19 @@ from mce_monai.errors import InputError
 from mce_monai.io.names import CLIP_SUFFIXES, files_under, stem_of
 
 _PHASE_PATTERN = "ED|ES"
+_KIND_OF_FILE_PATTERN = (  # as in images, imgs, labelsTr or ground_truth
+    "(?:image|img|picture|frame|clip|video|scan|volume|label|mask|annotation|tracing|seg|segmentation)s?(?:Tr|Ts)?"
+    "|gt|ground[ _-]?truth|data|raw|png|jpe?g|nifti|dicom"
+)
+_SPLIT_OF_SPELLING = {
+    "train": "train",
+    "training": "train",
+    "valid": "valid",
+    "val": "valid",
+    "validation": "valid",
+    "test": "test",
+    "testing": "test",
+}
 
 
 def read_info(path: Path) -> dict[str, str]:
@@ -30,11 +43,57 @@ def info_number(path: Path, key: str) -> float | None:
     return float(number[1])
 
 
+def standard_split(name: str) -> str | None:
+    """Give `train`, `valid` or `test` for any usual spelling of it, such as `Val`, and None for any other name."""
+    return _SPLIT_OF_SPELLING.get(name.lower())
+
+
+def has_split(dataset_dir: Path, split: str) -> bool:
+    """Say whether a data set has a subfolder for `split`, in any usual spelling."""
+    return dataset_dir.is_dir() and bool(_folders_of_split(dataset_dir, split))
+
+
 def split_folder(dataset_dir: Path, split: str) -> Path:
-    """Give the subfolder `split` of a data set that comes split, else the folder itself."""
+    """Give the subfolder that holds `split`. A data set that is not split serves whole, for `train` or for `valid`.
+
+    Raises:
+        InputError: if that split is missing, or if several folders could be meant.
+    """
     if not dataset_dir.is_dir():
         raise InputError(f"{dataset_dir}: no such folder")
-    return dataset_dir / split if (dataset_dir / split).is_dir() else dataset_dir
+    folders = _folders_of_split(dataset_dir, split)
+    if len(folders) > 1:
+        names = " and ".join(f"{folder.name}/" for folder in folders)
+        raise InputError(f"{dataset_dir}: {names} could each be the split {split}; give one of them as the data set")
+    if folders:
+        return folders[0]
+    if others := _split_folders_below(dataset_dir):
+        raise InputError(
+            f"{dataset_dir}: no subfolder {split}/, though it is split ({', '.join(others[:4])}); "
+            "give the folder that you mean as the data set"
+        )
+    if standard_split(split) not in ("train", "valid"):
+        raise InputError(f"{dataset_dir}: no subfolder {split}/")
+    return dataset_dir
+
+
+def _folders_of_split(dataset_dir: Path, split: str) -> list[Path]:
+    """The folder of that very name, or else all that spell it in another way."""
+    if (dataset_dir / split).is_dir():
+        return [dataset_dir / split]
+    if (wanted := standard_split(split)) is None:
+        return []
+    return sorted(path for path in dataset_dir.iterdir() if path.is_dir() and standard_split(path.name) == wanted)
+
+
+def _split_folders_below(dataset_dir: Path) -> list[str]:
+    """The folders at any depth, such as `images/train/`, that are named as a split and hold pictures."""
+    found = set()
+    for file in files_under(dataset_dir):
+        if file.name.lower().endswith(CLIP_SUFFIXES):
+            parents = file.relative_to(dataset_dir).parents
+            found |= {f"{folder.as_posix()}/" for folder in parents if standard_split(folder.name)}
+    return sorted(found)
 
 
 def find_annotations(dataset_dir: Path, split: str = "train", view: str | None = None) -> list[Case]:
@@ -44,7 +103,7 @@ def find_annotations(dataset_dir: Path, split: str = "train", view: str | None =
 
     Args:
         dataset_dir: the data set. `patients_of` says how its folders and names tell patients apart.
-        split: which subfolder to read, if it has one of that name.
+        split: which subfolder to read, as `split_folder` finds it.
         view: keep only cases whose name or folder gives this view.
     """
     root = split_folder(dataset_dir, split)
@@ -79,21 +138,21 @@ def find_annotations(dataset_dir: Path, split: str = "train", view: str | None =
 def patients_of(places: Sequence[Path]) -> list[str]:
     """Name the patient of each file, from its path within a data set.
 
-    The patient is the top folder, whatever lies below it. Folders that only name a view or a phase do not count, nor
-    does one that holds all the others. A lower folder is the patient if the file's name begins with it, and a file
-    in no folder belongs to its name up to the first underscore.
+    The patient is the top folder, whatever lies below it. Folders that only name a view, a phase or a kind of file,
+    such as `images`, do not count, nor does one that holds all the others. A lower folder is the patient if the
+    file's name begins with it, and a file in no folder that counts belongs to its name up to the first underscore.
 
     Example:
         >>> patients_of([Path(place) for place in ("p2/A2C/a", "p2/visit/b", "site/p3/p3_ED", "A4C/p4_ED")])
         ['p2', 'p2', 'site/p3', 'p4']
     """
-    generic = re.compile(f"{VIEW_PATTERN}|{_PHASE_PATTERN}", re.IGNORECASE)
+    generic = re.compile(f"{VIEW_PATTERN}|{_PHASE_PATTERN}|{_KIND_OF_FILE_PATTERN}", re.IGNORECASE)
     folders = [[part for part in place.parent.parts if not generic.fullmatch(part)] for place in places]
     while all(len(parts) > 1 and parts[0] == folders[0][0] for parts in folders) and folders:
         folders = [parts[1:] for parts in folders]
     patients = []
     for place, parts in zip(places, folders, strict=True):
-        prefix = place.name.split("_")[0]
+        prefix = re.split(f"_|-(?:{_PHASE_PATTERN})$", place.name)[0]
         depth = parts.index(prefix) + 1 if prefix in parts else 1
         patients.append("/".join(parts[:depth]) or prefix)
     return patients

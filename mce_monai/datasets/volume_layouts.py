@@ -8,11 +8,13 @@ import nibabel as nib
 import numpy as np
 
 from mce_monai.cases import Case
-from mce_monai.datasets.layouts import find_annotations, info_number, split_folder
+from mce_monai.datasets.layouts import find_annotations, info_number, split_folder, standard_split
 from mce_monai.errors import InputError
 from mce_monai.io.files import read_json
 from mce_monai.io.grids import GRID_SUFFIXES
 from mce_monai.io.names import files_under, stem_of
+
+_DECATHLON_SECTIONS = {"train": "training", "valid": "validation", "test": "test"}
 
 
 def phase_frames(folder: Path, subject: str) -> dict[str, int]:
@@ -81,8 +83,8 @@ def decathlon_labels(dataset_dir: Path) -> dict[str, int]:
 
 
 def _decathlon_cases(path: Path, split: str) -> list[Case]:
-    content, section = read_json(path), "training" if split == "train" else "validation"
-    entries = content.get(section)
+    section = _DECATHLON_SECTIONS.get(standard_split(split) or "", split)
+    entries = read_json(path).get(section)
     if not (isinstance(entries, list) and entries) or not all(
         isinstance(entry, dict) and {"image", "label"} <= set(entry) for entry in entries
     ):
