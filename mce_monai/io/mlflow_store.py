@@ -47,7 +47,19 @@ def open_store(folder: Path) -> Any:
 
 
 def experiment_id(client: Any, name: str, folder: Path | None) -> str:
-    """Give the identifier of an experiment, which is created if need be, with its files in the store of `folder`."""
+    """Give the identifier of an experiment, which is created if need be, with its files in the store of `folder`.
+
+    A deleted experiment keeps its name and takes no runs, and restoring it would bring all its runs back. So it stays
+    deleted, and `name (2)` takes its place.
+    """
+    experiment, number = _experiment_named(client, name, folder), 1
+    while experiment.lifecycle_stage == "deleted":
+        number += 1
+        experiment = _experiment_named(client, f"{name} ({number})", folder)
+    return str(experiment.experiment_id)
+
+
+def _experiment_named(client: Any, name: str, folder: Path | None) -> Any:
     from mlflow.exceptions import MlflowException
 
     if client.get_experiment_by_name(name) is None:
@@ -57,7 +69,7 @@ def experiment_id(client: Any, name: str, folder: Path | None) -> str:
         except MlflowException:
             if client.get_experiment_by_name(name) is None:  # or else another process was quicker
                 raise
-    return str(client.get_experiment_by_name(name).experiment_id)
+    return client.get_experiment_by_name(name)
 
 
 def _point_to_own_artifacts(folder: Path) -> None:
