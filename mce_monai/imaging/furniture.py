@@ -31,9 +31,15 @@ def _past_seam(picture: np.ndarray) -> int:
     return int(seams[-1]) + 2 if seams.size else 0
 
 
-def ringing(picture: np.ndarray, window: int = 3) -> np.ndarray:
-    """Find the faint specks that compression leaves beside letters, and that would join them into a solid area."""
-    ink = greatest_within(picture, window, window)
+def ringing(picture: np.ndarray) -> np.ndarray:
+    """Find the faint specks of noise or compression that would join letters into a solid area.
+
+    Those along the sector's edge have light on one side only, and are not found.
+    """
+    return _is_faint_beside(picture, least_within(greatest_within(picture, 5, 5), 5, 5))
+
+
+def _is_faint_beside(picture: np.ndarray, ink: np.ndarray) -> np.ndarray:
     return (ink > _INK) & (picture < ink // 8)
 
 
@@ -84,7 +90,7 @@ def _slope(picture: np.ndarray) -> float:
 def _areas_of_shade(deviation: np.ndarray, margin: np.ndarray) -> np.ndarray:
     """The large areas in `margin` whose `deviation` from a shade is only noise. Echoes have any shade in specks."""
     noise = np.median(deviation[margin & (deviation <= 4 * _SAME_SHADE)])
-    alike = (deviation <= 1.5 + 4 * noise) | ringing(deviation, window=7)
+    alike = (deviation <= 1.5 + 4 * noise) | _is_faint_beside(deviation, greatest_within(deviation, 7, 7))
     parts, count = ndimage.label(alike)
     is_large = np.bincount(parts[margin], minlength=count + 1) > 0.01 * margin.sum()
     return alike & is_large[parts]

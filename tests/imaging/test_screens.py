@@ -36,7 +36,7 @@ def screens(fill, turns, gap=0, background=0, span=slice(None), frames=1, apex_d
     paint, letters = np.full(fans.shape[1:], float(background)), Image.new("L", fans.shape[:0:-1])
     for line in range(4):
         corner = BAR + gap + 2, BAR + gap + 4 + 11 * line
-        ImageDraw.Draw(letters).text(corner, "FAMILY^GIVEN", 255, font=ImageFont.load_default(11))
+        ImageDraw.Draw(letters).text(corner, "SMITH^ANN", 255, font=ImageFont.load_default(11))
     ink = np.array(letters) / 255
     bar = np.rot90(paint, turns)[:BAR, span]
     bar[:] = FILLS[fill](bar.shape[1])
