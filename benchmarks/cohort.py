@@ -15,8 +15,8 @@ import pydicom
 from PIL import Image
 from timing import COMMAND, command, real_cine, save_cine
 
-from mce_monai.app.bundles import bundle_config
 from mce_monai.io.files import read_csv
+from mce_monai.shipped import bundle_config
 
 _MEMORY_CAP = 4_000_000_000
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
+from mce_monai.app.pipeline import run_command
 from PIL import Image
 from timing import command
 
 from mce_monai.app.exam.command import run_exam
-from mce_monai.app.pipeline import run_command
 from mce_monai.app.study import run_study
 from mce_monai.datasets.layouts import find_annotations
 from mce_monai.datasets.simulated_clips import as_jpeg, write_cine, write_simulated_clips

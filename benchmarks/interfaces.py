@@ -12,12 +12,12 @@ from timing import command, dynunet_seconds, parts_of, real_cine, save_cine, sec
 
 import mce_monai
 from mce_monai import transforms as t
-from mce_monai.app.bundles import bundle_config, shipped_bundle
 from mce_monai.app.workflow import run_config
 from mce_monai.datasets.simulated_clips import write_simulated_clips
 from mce_monai.datasets.simulated_volumes import write_simulated_volumes
 from mce_monai.io.reader import read_clip
 from mce_monai.networks import MyocardiumModel
+from mce_monai.shipped import bundle_config, shipped_bundle
 
 Timings = Iterator[tuple[str, float]]
 

@@ -12,13 +12,13 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from mce_monai.app.bundles import bundle_config
 from mce_monai.app.workflow import run_config
 from mce_monai.datasets.layouts import find_annotations
 from mce_monai.imaging.intensity import to_bytes
 from mce_monai.imaging.polygons import crosses_itself
 from mce_monai.io.files import read_csv
 from mce_monai.io.reader import read_clip
+from mce_monai.shipped import bundle_config
 
 
 def write_inputs(camus: Path, others: Path, folder: Path) -> None:

@@ -15,11 +15,11 @@ from monai.networks.nets import DynUNet
 from monai.transforms import Compose
 from PIL import Image
 
-from mce_monai.app.bundles import bundle_config
-from mce_monai.app.workflow import invocation_of
 from mce_monai.datasets.simulated_clips import as_jpeg, write_cine
 from mce_monai.imaging.warp import view_matrix, warp
 from mce_monai.io.reader import read_clip
+from mce_monai.shipped import bundle_config
+from mce_monai.workflows.running import invocation_of
 
 # A child's ru_maxrss starts from its parent's, so the peak is read from Linux's own record instead.
 _WITH_STATUS = "code = main(); print(open('/proc/self/status').read()); raise SystemExit(code)"

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from monai.transforms import Compose
 
-from mce_monai.app.bundles import shipped_bundle
 from mce_monai.clinical.quality.recognition import Recognition, assess_view
 from mce_monai.clinical.views import standard_view
 from mce_monai.datasets.layouts import find_annotations
 from mce_monai.datasets.splits import split_by_patient
 from mce_monai.networks import ViewModel
+from mce_monai.shipped import shipped_bundle
 from mce_monai.tensors import grey_frames_of, spacing_mm_of
 from mce_monai.transforms import IsolateSector, LoadUltrasound, RecognizeView
 

@@ -7,11 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from mce_monai.errors import InputError
+from mce_monai.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from mce_monai.app.api import Pipeline, Result, perfusion, segment, segment3d
 
-__version__ = "0.2.0"
 __all__ = ["InputError", "Pipeline", "Result", "perfusion", "segment", "segment3d"]
 
 

@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
 from mce_monai.clinical.edits import Edits
-from mce_monai.clinical.findings import Findings, Row
+from mce_monai.clinical.findings import Findings, Row, Status
 from mce_monai.clinical.quality.recognition import Recognition
 from mce_monai.shape.contours import FitQuality
 
 if TYPE_CHECKING:
     from monai.data import MetaTensor
-
-Status = Literal["ok", "review", "failed"]
 
 
 class Case(TypedDict, total=False):
@@ -49,20 +47,13 @@ class Case(TypedDict, total=False):
 
     edits: Edits
     """What a person has changed."""
-    stored_edits: Edits
-    """The edits that the output folder held for it."""
-    segmentation: Path
+    segmentation: Path | np.ndarray
     """A label map whose tracings are to be added to the edits."""
     earlier_landmarks: np.ndarray
     """Those of its stored result, from whose mask that label map may have been made."""
     beat_curve: np.ndarray
     """(T,) the cavity's areas before the tracings were applied, in which its beats are found."""
-    automatic: "Case"
-    """In an edited case, the `findings` and `landmarks`, or the `error`, that it has without its edits."""
 
-    first_of_pair: str
-    second_of_pair: str
-    """The name of the other case of its pair, whose stored result must follow an edit of this one, or the reverse."""
     partner_name: str
     """In the second case of a pair, the first one's name."""
     partner_findings: Findings
@@ -76,6 +67,12 @@ class Case(TypedDict, total=False):
     """What the picture shows, and how its display was righted."""
     magnification: "MetaTensor"
     """(T,) how much each frame is magnified against the first, by a change of depth or zoom."""
+    search: Any
+    """Where the box network has found the ventricle, as a `pipeline.maps.Search`."""
+    modality: str | None
+    """Which of the shipped weights ran."""
+    other_maps: Any
+    """Another model's output, as `pipeline.maps.OtherMaps`, if `maps` come from one."""
     given_box: "MetaTensor"
     """(T, 5) boxes that replace the box network's."""
     box: "MetaTensor"
@@ -102,16 +99,8 @@ class Case(TypedDict, total=False):
     """All that has been measured so far."""
     scores: list[Row]
     """In an evaluation, each frame's scores against `label`."""
-    source_id: str
-    """A hash of where the input lies, by which an output folder knows it again."""
-    input_digest: str
-    """A hash of the input's content."""
-    fingerprint: str
-    """A hash of all that the result depends on: the inputs of its unit, the model and the settings."""
     finished: bool
-    """Whether a stored result has that fingerprint, so that the case is passed over."""
-    doubts: list[str]
-    """Reasons for review that the application has found, and no stage."""
+    """Whether `CaseEvaluator` is to pass the case over."""
     error: str
     """Why the case failed."""
 
@@ -120,7 +109,7 @@ def status_of(case: Case) -> tuple[Status, list[str]]:
     """Give a case's status, and the reasons for any other than `ok`."""
     if "error" in case:
         return "failed", [case["error"]]
-    reasons = [*case.get("findings", Findings()).reasons, *case.get("doubts", ())]
+    reasons = case.get("findings", Findings()).reasons
     return "review" if reasons else "ok", reasons
 
 

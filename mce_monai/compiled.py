@@ -20,6 +20,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+SMALL_INPUT_BYTES = 50_000_000
+"""Up to this size, about 150 frames of 600 x 500, the next input is worked on while the last is written."""
 _POOL_NAME = "mce_monai"
 
 

@@ -5,26 +5,35 @@ are views, so a clip is never copied to change its axis order.
 
 A tensor's affine is its only geometry, so it stays right through MONAI's own spatial transforms. Landmarks and boxes
 carry the affine of the picture whose pixels they count in. docs/cases.md lists the other entries of `meta`.
+
+MONAI takes seconds to import, so it is imported only when a `MetaTensor` is made. The networks use this module, and
+the command runs them without ever making one.
 """
+
+from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from monai.config import NdarrayOrTensor
-from monai.data import MetaTensor
-from monai.data.utils import to_affine_nd
 
 from mce_monai.errors import InputError
 from mce_monai.imaging.intensity import to_bytes
 from mce_monai.imaging.warp import move_points
 from mce_monai.io.clip import Clip
 from mce_monai.io.grids import SMALLEST_SPACING_MM
+from mce_monai.scans import Calibration, Scan, VolumeScan
 from mce_monai.shape.detection import Geometry
 from mce_monai.shape.landmarks import LANDMARK_COUNT
-from mce_monai.volume.grid import Volume
+from mce_monai.volume.grid import Grid, Volume
+
+if TYPE_CHECKING:
+    from monai.config import NdarrayOrTensor
+    from monai.data import MetaTensor
 
 _PLANE = np.array([0, 1, 3])  # the rows and columns of a 4 x 4 affine that act on (x, y, 1)
 _MOST_CHANNELS = 8  # no picture is this narrow, so a second axis this short shows that the first counts a batch
@@ -57,14 +66,25 @@ def as_grey_levels(data: Any) -> np.ndarray:
 
 def meta_of(data: Any) -> dict[str, Any]:
     """Give a `MetaTensor`'s metadata, or nothing for a plain array."""
-    return data.meta if isinstance(data, MetaTensor) else {}
+    return data.meta if _has_meta(data) else {}
+
+
+def _has_meta(data: Any) -> bool:
+    return isinstance(data, torch.Tensor) and hasattr(data, "meta")
+
+
+def is_placed(data: Any) -> bool:
+    """Say whether a tensor knows where it lies. A network's plain output does not, even after a MONAI transform."""
+    return _has_meta(data) and ("original_affine" in data.meta or not np.array_equal(affine_of(data), np.eye(4)))
 
 
 def with_meta(array: np.ndarray, like: Any, **meta: Any) -> MetaTensor:
     """Give `array` as a tensor with the device, metadata and history of `like`. A `meta` of None removes that entry."""
+    from monai.data import MetaTensor
+
     tensor = torch.from_numpy(array).to(like.device if isinstance(like, torch.Tensor) else "cpu")
     entries = {name: value for name, value in (meta_of(like) | meta).items() if value is not None}
-    history = list(like.applied_operations) if isinstance(like, MetaTensor) else []
+    history = list(like.applied_operations) if _has_meta(like) else []
     return MetaTensor(tensor, meta=entries or None, applied_operations=history)
 
 
@@ -128,14 +148,14 @@ def volume_like(
 ) -> MetaTensor:
     """Give (C, ...) frames as one volume or as a sequence, whichever `like` is, perhaps with a new `affine`."""
     array = frames[0] if like.ndim == frames[0].ndim else np.moveaxis(np.asarray(frames), 0, -1)
-    return with_meta(array, like, **({} if affine is None else {"affine": torch.tensor(to_affine_nd(3, affine))}))
+    return with_meta(array, like, **({} if affine is None else {"affine": torch.tensor(_affine_for(3, affine))}))
 
 
 def batch_like(items: Sequence[NdarrayOrTensor], batch: torch.Tensor) -> torch.Tensor:
     """Stack results that lie on the grids of a batch's items, with that batch's device and any metadata."""
     stacked = with_meta(np.stack([as_array(item) for item in items]), batch)
     stacked.is_batch = getattr(batch, "is_batch", False)
-    return stacked if isinstance(batch, MetaTensor) else stacked.as_tensor()
+    return stacked if _has_meta(batch) else stacked.as_tensor()
 
 
 def landmarks_of(landmarks: NdarrayOrTensor) -> np.ndarray:
@@ -148,30 +168,99 @@ def landmarks_of(landmarks: NdarrayOrTensor) -> np.ndarray:
 
 def tensor_from_clip(clip: Clip, source: str = "") -> MetaTensor:
     """Give a clip as (1, X, Y, T), or a single frame as (1, X, Y). `source` is the name of its file."""
-    count, array, affine = len(clip.frames), clip.frames.T[None], clip.world_affine()
+    return tensor_from_scan(replace(clip.as_scan(), source=Path(source) if source else None))
+
+
+def tensor_from_scan(scan: Scan) -> MetaTensor:
+    """Give a scan that has just been loaded as (1, X, Y, T), or a single frame as (1, X, Y)."""
+    count, array, calibration = len(scan.levels), scan.levels.T[None], scan.calibration
+    r_waves_s = [] if calibration.r_waves_s is None else calibration.r_waves_s.tolist()
     return with_meta(
         array[..., 0] if count == 1 else array,
         None,
-        affine=torch.tensor(affine),
-        original_affine=affine,
-        spatial_shape=np.array(array.shape[1:]),
-        filename_or_obj=source,
-        calibrated=clip.spacing_mm is not None,
-        frame_times_s=np.full(count, np.nan) if clip.times_s is None else clip.times_s,  # None cannot be collated
-        r_waves_s=json.dumps([] if clip.r_waves_s is None else clip.r_waves_s.tolist()),  # arrays of any length cannot
-        tint=clip.tint,
-        is_stretched=clip.is_stretched,
-        notes="\n".join(clip.notes),
+        **_loaded_meta(calibration.affine, array.shape[1:], calibration.is_in_mm, calibration.times_s, count, scan),
+        r_waves_s=json.dumps(r_waves_s),  # arrays of different lengths cannot be collated
+        flips=np.array(scan.flips),
+        tint=scan.tint,
+        is_stretched=scan.is_stretched,
     )
+
+
+def tensor_from_volumes(scan: VolumeScan) -> MetaTensor:
+    """Give volumes that have just been loaded as (1, X, Y, Z, T), or a single one as (1, X, Y, Z)."""
+    values = [frame.values for frame in scan.frames]
+    meta = _loaded_meta(*scan.file_grid, scan.is_in_mm, scan.times_s, len(values), scan)
+    return with_meta(values[0] if len(values) == 1 else np.moveaxis(np.stack(values), 0, -1), None, **meta)
+
+
+def _loaded_meta(
+    affine: np.ndarray,
+    shape: tuple[int, ...],
+    is_in_mm: bool,
+    times_s: np.ndarray | None,
+    count: int,
+    scan: Scan | VolumeScan,
+) -> dict[str, Any]:
+    return {
+        "affine": torch.tensor(affine),
+        "original_affine": affine,
+        "spatial_shape": np.array(shape),
+        "filename_or_obj": str(scan.source or ""),
+        "calibrated": is_in_mm,
+        "frame_times_s": np.full(count, np.nan) if times_s is None else times_s,  # None cannot be collated
+        "notes": "\n".join(scan.notes),
+    }
+
+
+def scan_of(image: NdarrayOrTensor) -> Scan:
+    """Give a one-channel picture or clip as the pipeline's stages take it. The pixels are shared where they can be."""
+    levels, geometry, meta = precise_frames_of(image), geometry_of(image), meta_of(image)
+    return Scan(
+        levels,
+        calibration_of(image, len(levels)),
+        geometry.flips,
+        geometry.sector,
+        _source_of(image),
+        meta.get("tint", "none"),
+        bool(meta.get("is_stretched")),
+        bool(meta.get("is_compressed")),
+        tuple(meta.get("notes", "").splitlines()),
+    )
+
+
+def volume_scan_of(image: NdarrayOrTensor, spatial_dims: int = 3, channels: int | None = None) -> VolumeScan:
+    """Give (C, X, Y, Z) or (C, X, Y, Z, T) as the pipeline's stages take it, with the grid that it was loaded on."""
+    frames, meta = volumes_of(image, spatial_dims, channels), meta_of(image)
+    grid = frames[0].grid
+    if "original_affine" in meta:
+        grid = Grid(as_array(meta["original_affine"]), tuple(as_array(meta["spatial_shape"]).ravel().tolist()[:3]))
+    times_s, notes = frame_times_of(image, len(frames)), tuple(meta.get("notes", "").splitlines())
+    return VolumeScan(frames, grid, is_calibrated(image), times_s, _source_of(image), notes)
+
+
+def _source_of(image: Any) -> Path | None:
+    name = meta_of(image).get("filename_or_obj")
+    return Path(name) if isinstance(name, str | Path) and name else None
+
+
+def calibration_of(data: Any, count: int) -> Calibration:
+    """Give the place and the times of a clip of `count` frames, or of the clip that some landmarks were found in."""
+    return Calibration(affine_of(data), is_calibrated(data), frame_times_of(data, count), r_waves_of(data))
 
 
 def affine_of(image: Any, spatial_dims: int = 3) -> np.ndarray:
     """Give the affine for the first `spatial_dims` axes, or the identity for a plain array."""
-    if not isinstance(image, MetaTensor):
+    if not _has_meta(image):
         return np.eye(spatial_dims + 1)
     affine = as_array(image.meta.get("affine", np.eye(4)))
     affine = affine[0] if affine.ndim == 3 else affine
-    return affine.astype(float) if len(affine) == spatial_dims + 1 else to_affine_nd(spatial_dims, affine)
+    return affine.astype(float) if len(affine) == spatial_dims + 1 else _affine_for(spatial_dims, affine)
+
+
+def _affine_for(spatial_dims: int, affine: np.ndarray) -> np.ndarray:
+    from monai.data.utils import to_affine_nd
+
+    return to_affine_nd(spatial_dims, affine)
 
 
 def _pixel_steps(image: Any) -> np.ndarray:
@@ -190,7 +279,7 @@ def is_calibrated(image: Any) -> bool:
         return bool(as_array(meta["calibrated"]).all())
     if "original_affine" in meta:
         spacing = np.linalg.norm(as_array(meta["original_affine"])[..., :-1, :2], axis=-2)
-    elif isinstance(image, MetaTensor) and not image.applied_operations:
+    elif _has_meta(image) and not image.applied_operations:
         spacing = np.linalg.norm(_pixel_steps(image), axis=0)
     else:
         return False
@@ -204,15 +293,7 @@ def spacing_mm_of(image: Any, spatial_dims: int = 2) -> np.ndarray | None:
 
 def aspect_of(image: Any) -> float:
     """Give the height of a pixel over its width."""
-    width, height = np.linalg.norm(_pixel_steps(image), axis=0)
-    return float(height / width)
-
-
-def to_square_pixels(image: Any) -> np.ndarray:
-    """Give the 2 x 2 matrix that, from the right, turns (x, y) pixels into pixel widths along perpendicular axes."""
-    steps = _pixel_steps(image)
-    matrix = np.linalg.cholesky(steps.T @ steps)
-    return matrix / matrix[0, 0]
+    return Calibration(affine_of(image), is_in_mm=False).aspect
 
 
 def frame_times_of(image: Any, count: int) -> np.ndarray | None:
@@ -225,11 +306,6 @@ def r_waves_of(image: Any) -> np.ndarray | None:
     """Give when a clip's ECG had its R waves, in seconds, or None if its file does not say."""
     times = json.loads(meta_of(image).get("r_waves_s", "[]"))
     return np.array(times) if times else None
-
-
-def fan_of(image: NdarrayOrTensor) -> np.ndarray:
-    """Give the (N, 2) outline in pixels of what was scanned, which may be more than what returned echoes."""
-    return geometry_of(image).fan(frames_of(image).shape[2:])
 
 
 def plane_to_world(matrices: np.ndarray) -> np.ndarray:
@@ -250,8 +326,8 @@ def pixel_matrices(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def points_on(points: NdarrayOrTensor, image: Any) -> np.ndarray:
-    """Give (T, N, 2) points in the pixels of `image`. Plain arrays are taken to count in them already."""
-    if not (isinstance(points, MetaTensor) and isinstance(image, MetaTensor)):
+    """Give (T, N, 2) points in the pixels of `image`. Points that do not know their place count in them already."""
+    if not (is_placed(points) and _has_meta(image)):
         return as_array(points)
     return move_points(as_array(points), pixel_matrices(affine_of(points), frame_affines(image)))
 
@@ -282,8 +358,3 @@ def sector_of(image: NdarrayOrTensor) -> np.ndarray:
     """Give the (N, 2) outline in pixels that `IsolateSector` found, or else the picture's own edge."""
     outline = geometry_of(image).sector
     return np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * image.shape[1:3] - 0.5 if outline is None else outline
-
-
-def is_mirrored(image: Any) -> bool:
-    """Say whether the display, with its apex turned up, has left and right swapped."""
-    return bool(np.prod(geometry_of(image).flips) < 0)

@@ -24,9 +24,9 @@ def test_every_entry_of_a_case_is_documented():
     assert [key for key in Case.__annotations__ if f"`{key}`" not in page] == []
 
 
-def test_the_api_reference_is_current():
-    page = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
-    assert page == (ROOT / "docs" / "api.md").read_text(encoding="utf-8"), "run `make api`"
+def test_the_generated_pages_are_current():
+    for name, make in runpy.run_path(str(ROOT / "docs" / "make_api.py"))["PAGES"].items():
+        assert make() == (ROOT / "docs" / name).read_text(encoding="utf-8"), "run `make api`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -5,7 +5,7 @@ from packaging.requirements import Requirement
 from phantoms import ROOT, read_json
 
 from mce_monai import __version__
-from mce_monai.app.bundles import bundle_config
+from mce_monai.shipped import bundle_config
 
 SETUP = ConfigParser()
 SETUP.read(ROOT / "setup.cfg")

@@ -12,8 +12,8 @@ from released.review_client import reviewing
 
 import mce_monai
 from mce_monai import Result
-from mce_monai.app import store
 from mce_monai.networks import AutocontextModel, MyocardiumModel
+from mce_monai.records import store
 
 RELEASED = ROOT / "tests" / "released"
 
@@ -174,8 +174,9 @@ def test_every_result_of_0_2_opens_whole(then):
     assert len(folders) == 19
     for folder in folders:
         result, record = Result.load(folder), read_json(folder / "result.json")
-        for key in ("status", "reasons", "notes", "measures", "details", "model", "settings", "edits", "automatic"):
+        for key in ("status", "reasons", "notes", "measures", "details", "model", "edits", "automatic"):
             assert getattr(result, key) == record[key], (folder.name, key)
+        assert result.settings.items() >= record["settings"].items()
         assert result.reading.items() >= record["reading"].items() and result.name in result._repr_html_()
         for table in folder.glob("*.csv"):
             rows = read_csv(table)

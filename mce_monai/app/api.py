@@ -1,14 +1,68 @@
-"""The product as three Python calls. Each runs its bundle's pipeline, as the command does, and writes nothing."""
+"""The product as three Python calls. Each runs the stages that the command runs, and writes nothing."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from mce_monai.app.pipeline import Pipeline, Source
+import numpy as np
+
+from mce_monai.app.inputs import find_inputs, frame_folders_of, grouped, units_of_entries
 from mce_monai.app.result import Result
+from mce_monai.app.units import UnitAnalyser
+from mce_monai.cases import Case
+from mce_monai.errors import InputError
+from mce_monai.pipeline.options import Options
+from mce_monai.pipeline.stages import stages_for
 
 __all__ = ["Pipeline", "Result", "perfusion", "segment", "segment3d"]
 
+Source = str | os.PathLike[str] | np.ndarray
+"""A file, a folder of frames, or an array."""
 Spacing = float | Sequence[float] | None
+_ONLY_FOR_COMMANDS = ("input", "output_dir", "track", "redo")
+
+
+class Pipeline:
+    """Analyses one source after another with the same options, and loads its models only once.
+
+    Args:
+        command: `segment`, `perfusion` or `segment3d`.
+        options: that command's options, with underscores for hyphens; also `alpha` and `tree_depth` in 2D, and
+            `stop_after_stage` and `temporal` in 3D, as the bundles have them.
+
+    Raises:
+        InputError: for an unknown option, a wrong value, or a model that cannot be read.
+    """
+
+    def __init__(self, command: str, **options: Any) -> None:
+        if refused := [key for key in _ONLY_FOR_COMMANDS if key in options]:
+            raise InputError(f"{refused[0]} belongs to the command; a call writes nothing until Result.save")
+        self.options = Options.of(command, **options)
+        self._analyser = UnitAnalyser(stages_for(self.options))
+
+    def __call__(self, source: Source | Sequence[Source]) -> Result:
+        """Give the result of one source, or of the two of a pair. An unusable source gives a failed result."""
+        cases = self._cases_of(list(source) if isinstance(source, list | tuple) else [source])
+        units = units_of_entries(grouped(cases, self.options), self._analyser.stages.other_model)
+        if len(units) != 1:
+            raise InputError(f"a call takes one input or one pair, not {len(cases)} inputs; the command takes many")
+        *first, result = self._analyser.results(self._analyser.stamped(units[0]))
+        result.partner = first[0] if first else None
+        return result
+
+    def _cases_of(self, sources: Sequence[Any]) -> list[Case]:
+        cases: list[Case] = []
+        for source in sources:
+            if isinstance(source, str | os.PathLike):
+                cases += find_inputs(Path(source), frame_folders=frame_folders_of(self.options))
+            elif hasattr(source, "__array__"):
+                cases.append({"image": np.asarray(source), "name": "array"})
+            else:
+                raise InputError(f"a source is a path or an array, not a {type(source).__name__}")
+        if len(cases) == 2 and cases[0]["name"] == cases[1]["name"]:
+            cases[1]["name"] += "-2"
+        return cases
 
 
 def segment(
@@ -22,7 +76,8 @@ def segment(
         spacing_mm: the size of a pixel, one number or (width, height), in place of the file's. Where it is unknown the
             result has no millimetres.
         frame_rate: frames per second, in place of the file's timing.
-        options: the further options of `mce-monai segment`, with underscores for hyphens.
+        options: the further options of `mce-monai segment`, with underscores for hyphens. `network` may also be a
+            torch module, and `masks` and `segmentation` arrays with the source's axes.
 
     Returns:
         The result. A source that cannot be read, or that shows no ventricle, gives one whose status is `failed`.

@@ -1,4 +1,4 @@
-"""The `mce-monai` command. It only picks a bundle's config and sets keys, and imports little until then."""
+"""The `mce-monai` command. It imports little until it knows which job to run."""
 
 import argparse
 import atexit
@@ -10,10 +10,16 @@ from logging.config import fileConfig
 from pathlib import Path
 from typing import Any
 
-from mce_monai import __version__
-from mce_monai.app.bundles import BUNDLES, bundle_config, copy_bundle
-from mce_monai.app.options import add_clip_options, add_perfusion_options, add_row_options, add_shared_options
+from mce_monai.app.options import (
+    add_clip_options,
+    add_perfusion_options,
+    add_row_options,
+    add_shared_options,
+    view_name,
+)
 from mce_monai.errors import is_users_fault, one_line
+from mce_monai.shipped import BUNDLES, bundle_config, copy_bundle
+from mce_monai.version import __version__
 
 _VIEWS = ("A2C", "A3C", "A4C")
 
@@ -33,13 +39,13 @@ def build_parser() -> argparse.ArgumentParser:
     add_row_options(exam)
 
     perfusion = _pipeline_command(commands, "perfusion", "blood flow per segment in flash-replenishment clips")
-    perfusion.add_argument("--view", type=str.upper, choices=_VIEWS, required=True, help="which apical view this is")
+    perfusion.add_argument("--view", type=view_name, choices=_VIEWS, required=True, help="which apical view this is")
     add_perfusion_options(perfusion, required=True)
     add_clip_options(perfusion)
 
     segment = _pipeline_command(commands, "segment", "contours, volumes and EF of apical 2D frames and clips")
     segment.add_argument(
-        "--view", type=str.upper, choices=_VIEWS, help="checked against the picture, and picks from a folder of models"
+        "--view", type=view_name, choices=_VIEWS, help="checked against the picture, and picks from a folder of models"
     )
     segment.add_argument("--biplane", action="store_true", help="the two inputs are one heart's A2C and A4C clips")
     add_clip_options(segment)
@@ -116,7 +122,7 @@ def _folder_command(commands: Any, name: str, summary: str, action: Any) -> argp
 
 def _pipeline_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     def run(**keys: Any) -> None:
-        from mce_monai.app.pipeline import run_command
+        from mce_monai.app.commands import run_command
 
         run_command(name, **keys)
 
@@ -185,7 +191,7 @@ def _simulate_command(kinds: Any, name: str, summary: str, action: Any) -> argpa
 
 def _add_contrast_simulation(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("--view", type=str.upper, choices=_VIEWS, help="(A4C)")
+    add("--view", type=view_name, choices=_VIEWS, help="(A4C)")
     add("--anatomy", type=Path, metavar="DIR", help="NAME_gt label maps to draw on, in place of the built-in heart")
     add("--size", type=int, nargs=2, metavar=("W", "H"), help="of the built-in heart's screen (512 432)")
     add("--frame-rate", type=float, metavar="HZ", help="(25)")

@@ -7,14 +7,17 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from mce_monai.app.store import SORTED, THUMBNAILS, is_result_folder
-from mce_monai.cases import Case
+from mce_monai.cases import Case, units_of
 from mce_monai.datasets.volume_layouts import in_pairs, subject_and_phase
 from mce_monai.errors import InputError
 from mce_monai.io.dicom_header import is_dicom, origin_of
 from mce_monai.io.identity import in_conflict
 from mce_monai.io.names import CLIP_SUFFIXES, files_under, real_path, stem_of
 from mce_monai.io.pictures import PICTURE_SUFFIXES, numbered_frames, seem_one_clip
+from mce_monai.pipeline.options import Options
+from mce_monai.pipeline.other_models import MaskModel, OtherModel
+from mce_monai.records.entries import Entry
+from mce_monai.records.store import SORTED, THUMBNAILS, is_result_folder
 
 Found = list[tuple[Path, Path]]
 """Paths, each with the one that was named to find it."""
@@ -105,24 +108,43 @@ def case_of(source: Path) -> Case:
     return {"image": source, "source": source, "name": stem_of(source.resolve() if source.is_dir() else source)}
 
 
-def grouped_clips(cases: list[Case], biplane: bool = False, segmentation: Path | None = None) -> list[Case]:
-    """Give 2D cases as one `pair` for `biplane`, and check that a `segmentation` has only one case to belong to."""
-    if segmentation is not None and len(cases) > 1:
+def find_cases(paths: Path | Sequence[Path] | None, options: Options, output_dir: Path | None = None) -> list[Case]:
+    """Give the cases that a command with these `options` finds in `paths`, with those of a pair as neighbours."""
+    cases = find_inputs(paths, output_dir, frame_folders_of(options), once=not options.biplane)
+    if isinstance(options.masks, Path):  # they may lie among the inputs, and are none
+        masks = MaskModel(options.masks)
+        used = {real_path(own) for case in cases if (own := masks.file_for(case["source"])) is not None}
+        cases = [case for case in cases if real_path(case["source"]) not in used] or cases
+    return grouped(cases, options)
+
+
+def frame_folders_of(options: Options) -> str:
+    """Say whether numbered pictures are one clip under these options."""
+    return "never" if options.command == "segment3d" else options.frame_folders
+
+
+def grouped(cases: list[Case], options: Options) -> list[Case]:
+    """Mark the cases that are a `pair`: the only two if the options say so, or volumes whose names say ED and ES."""
+    if options.segmentation is not None and len(cases) > 1:
         raise InputError(f"a segmentation belongs to one input, not to {len(cases)}")
-    return _as_pair(cases, "biplane takes two clips, A2C and A4C") if biplane else cases
-
-
-def grouped_volumes(cases: list[Case], pair: bool = False) -> list[Case]:
-    """Give 3D cases with ED and ES volumes in pairs: the only two for `pair`, or else those whose names say so."""
-    if pair:
+    if options.biplane:
+        return _as_pair(cases, "biplane takes two clips, A2C and A4C")
+    if options.pair:
         return _as_pair(cases, "a pair is two volumes, ED and then ES")
-    return in_pairs([case | _patient_and_phase(case) for case in cases])
+    return in_pairs([case | _patient_and_phase(case) for case in cases]) if options.command == "segment3d" else cases
 
 
-def pair_doubts(sources: Sequence[Path]) -> list[str]:
-    """Give the reason, if their headers hold one, why two inputs may not be of one heart."""
-    differ = in_conflict(*(origin_of(source).identity for source in sources))
-    return ["the two files name different patients"] if differ else []
+def units_of_entries(cases: Sequence[Case], other_model: OtherModel | None = None) -> list[list[Entry]]:
+    """Give cases as units of work, or raise `InputError` if two of them would get the same masks."""
+    units = [[Entry.of(case) for case in unit] for unit in units_of(cases)]
+    if isinstance(other_model, MaskModel):
+        other_model.require_one_each([entry.path for unit in units for entry in unit])
+    return units
+
+
+def name_different_patients(sources: Sequence[Path]) -> bool:
+    """Say whether the headers of some inputs speak against their being of one heart."""
+    return in_conflict(*(origin_of(source).identity for source in sources))
 
 
 def _as_pair(cases: list[Case], rule: str) -> list[Case]:

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NoReturn
 
+from mce_monai.clinical.views import standard_view
 from mce_monai.errors import InputError
 
 # What people and scanners call some options, without spaces and units. Such a column is refused and not read as the
@@ -43,13 +44,16 @@ def add_clip_options(command: argparse.ArgumentParser) -> None:
     add("--spacing-mm", type=float, nargs="+", metavar="MM", help="pixel size, X [Y], in place of the file's")
     add("--frame-rate", type=float, metavar="HZ", help="acquisition rate, in place of the file's timing")
     add("--pane", type=int, metavar="N", help="which tissue pane of a side-by-side DICOM, from 1 at the left")
-    add("--tint", type=_name, metavar="MAP", help="the Matplotlib map that the picture is tinted with")
+    add("--tint", metavar="MAP", help="the Matplotlib map that the picture is tinted with")
     add("--mirrored", action="store_true", help="left and right are swapped on the display")
     add("--apex-down", action="store_true", help="top and bottom are swapped on the display")
     add("--as-displayed", dest="right_display", action="store_false", help="never right a display that looks flipped")
     add("--frame-folders", choices=("auto", "always", "never"), help="read numbered pictures as one clip (auto)")
     add("--dicom-seg", action="store_true", help="also write a DICOM Segmentation, which names the patient")
     add("--box", type=float, nargs=5, metavar=("X", "Y", "W", "H", "DEG"), help="the wall's centre, size and turn")
+    other = command.add_mutually_exclusive_group().add_argument
+    other("--network", type=Path, metavar="PATH", help="anyone's network: an .onnx or .pt2 file, or a MONAI bundle")
+    other("--masks", type=Path, metavar="PATH", help="another model's label maps: a file, or a folder matched by name")
     add("--segmentation", type=Path, metavar="FILE", help="a corrected mask, whose labelled frames are used")
     add("--ed-frames", type=int, nargs="+", metavar="N", help="end-diastolic frames, from 0")
     add("--es-frames", type=int, nargs="+", metavar="N", help="end-systolic frames, from 0")
@@ -73,11 +77,12 @@ def add_row_options(command: argparse.ArgumentParser) -> None:
     add_clip_options(command)
 
 
-def _name(text: str) -> str:
-    """A bundle would evaluate text that begins with `$`."""
-    if not text.isidentifier():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a name")
-    return text
+def view_name(text: str) -> str:
+    """Read a view as a study's table may spell it, such as `4ch`."""
+    try:
+        return standard_view(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def is_yes(name: str, cell: str) -> bool:

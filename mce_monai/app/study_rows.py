@@ -8,18 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from mce_monai.app.options import RowParser, is_yes
-from mce_monai.clinical.segments import segments_in
-from mce_monai.clinical.views import VIEW_PATTERN, standard_view
+from mce_monai.clinical.views import standard_view
 from mce_monai.errors import InputError
 from mce_monai.io.tables import read_table
+from mce_monai.pipeline.options import GREY_CURVE_OPTIONS, PERFUSION_OPTIONS, Options
 
 REQUIRED = ("subject", "view", "file")
 UNSTATED = "unstated"
 EXAM_COLUMNS = ("use", "confirmed", "reason", "detected_view", "frames", "seconds", "calibrated", "contrast", "flash")
-GREY_CURVE_KEYS = frozenset({"dynamic_range_db", "grey_table", "linear"})
 BODY_LIMITS = {"height_cm": (30, 250), "weight_kg": (0.4, 400)}
 _NOT_MEASURED = ("na", "n/a", "nan", "#n/a", ".", "-")  # as R, Excel and Stata write it
-_PERFUSION_KEYS = GREY_CURVE_KEYS | {"flash_end", "window"}
 _OWN_COLUMNS = (*REQUIRED, "visit", "stage", *EXAM_COLUMNS)
 
 logger = logging.getLogger(__name__)
@@ -59,26 +57,30 @@ def study_row(table: Path, cells: Mapping[str, str], parser: RowParser, defaults
     """Give one row from its cells. Paths count from the folder of `table`."""
     if missing := [name for name in REQUIRED if not cells.get(name)]:
         raise InputError(f"the {missing[0]} is empty")
-    view = standard_view(cells["view"]) if re.fullmatch(VIEW_PATTERN, cells["view"], re.IGNORECASE) else cells["view"]
-    segments_in(view)
+    view = standard_view(cells["view"])
     further = {k: v for k, v in cells.items() if k not in _OWN_COLUMNS and not k.startswith(("note", "comment"))}
     own, carried = parser(further)
     carried = {k: v for k, v in carried.items() if not (k in BODY_LIMITS and v.lower() in _NOT_MEASURED)}
     _check_body(carried)
     options = {
-        name: value for name, value in defaults.items() if not (name in GREY_CURVE_KEYS and GREY_CURVE_KEYS & set(own))
+        name: value
+        for name, value in defaults.items()
+        if not (name in GREY_CURVE_OPTIONS and GREY_CURVE_OPTIONS & set(own))
     }
     options |= {name: table.parent / value if isinstance(value, Path) else value for name, value in own.items()}
     is_confirmed = is_yes("confirmed", cells.get("confirmed", "yes"))
-    has_flash = is_yes("flash", cells.get("flash", "yes")) or bool(_PERFUSION_KEYS & set(own))
-    is_perfusion = is_confirmed and has_flash and bool(GREY_CURVE_KEYS & set(options))
-    options = {name: value for name, value in options.items() if is_perfusion or name not in _PERFUSION_KEYS}
+    has_flash = is_yes("flash", cells.get("flash", "yes")) or bool(PERFUSION_OPTIONS & set(own))
+    is_perfusion = is_confirmed and has_flash and bool(GREY_CURVE_OPTIONS & set(options))
+    options = {name: value for name, value in options.items() if is_perfusion or name not in PERFUSION_OPTIONS}
+    command = "perfusion" if is_perfusion else "segment"
+    options |= {"view": view} if is_confirmed or view == "A3C" else {}
+    Options.of(command, **{name: value for name, value in options.items() if name != "redo"})  # refuses a wrong one
     stage = cells.get("stage", "").lower() or ("rest" if is_confirmed else UNSTATED)
     return StudyRow(
         {"subject": cells["subject"], "visit": cells.get("visit", ""), "stage": stage, "view": view},
         table.parent / cells["file"].replace("\\", "/"),
-        "perfusion" if is_perfusion else "segment",
-        options | ({"view": view} if is_confirmed or view == "A3C" else {}),
+        command,
+        options,
         is_confirmed,
         carried,
     )

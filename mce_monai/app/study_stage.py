@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from mce_monai.app.result import Result
 from mce_monai.app.study_rows import UNSTATED
+from mce_monai.clinical.checks import judge, reasons_for
 from mce_monai.clinical.conclusions.merging import artery_summary, merge_views
-from mce_monai.clinical.findings import Findings, Row, rows_of
-from mce_monai.clinical.function.biplane import biplane
+from mce_monai.clinical.findings import Findings, Reason, Row, reasons_of, rows_of
+from mce_monai.clinical.function.pairs import measure_biplane
 from mce_monai.clinical.function.whole_heart import global_strain, heart_rate
 
+REJECTED = Reason("rejected by its reader", "rejected")
 _REST = re.compile(r"rest(ing)?|base(line)?|basal|pre([ -]?\w+)?")
-_OTHER_RATE = 1.3
 
 
 class Clip(NamedTuple):
@@ -59,11 +60,11 @@ def stages_of(clips: Sequence[Clip]) -> list[Stage]:
     rest = "rest" if "rest" in names else next(filter(_REST.fullmatch, names), None)
     at_rest = _perfusion_rows(_chosen(groups.get(rest, []), _perfusion_rank))
     stages = [_stage(name, own, [] if name in (rest, UNSTATED) else at_rest) for name, own in groups.items()]
+    patients = {clip.row["patient"] for clip in clips} - {0}
+    lacks_rest = rest is None and sum(bool(stage.segments) for stage in stages) > 1
     for stage in stages:
-        if len({clip.row["patient"] for clip in clips} - {0}) > 1:
-            stage.pair_reasons.append("the files of this visit name different patients")
-        if rest is None and stage.segments and sum(bool(other.segments) for other in stages) > 1:
-            stage.findings.reasons.append("no reserve: no stage is called rest or baseline")
+        stage.pair_reasons.extend(reasons_for({"names_several_patients": len(patients) > 1}))
+        stage.findings.reasons += reasons_for({"lacks_rest_stage": lacks_rest and bool(stage.segments)})
     return stages
 
 
@@ -116,8 +117,7 @@ def _stage(name: str, clips: Sequence[Clip], at_rest: list[Row]) -> Stage:
     for clip in clips:
         own = clip.result
         if clip.result.name in used or clip.view not in function:
-            reasons = ["rejected by its reader"] if own.reading["state"] == "rejected" else own.reasons
-            findings.reasons += [f"{own.name}: {'; '.join(reasons)}"] * bool(reasons)
+            findings.reasons += reasons_of(own.name, [REJECTED] if own.reading["state"] == "rejected" else own.reasons)
         else:
             findings.notes.append(f"{own.name} is left out for a better {clip.view}")
         if clip.has_flash and clip.counts and "perfusion" not in own.tables:
@@ -130,17 +130,12 @@ def _stage(name: str, clips: Sequence[Clip], at_rest: list[Row]) -> Stage:
 
 def _pair(function: dict[str, Clip], clips: Sequence[Clip]) -> Findings:
     both = function["A2C"], function["A4C"]
-    findings = biplane(*(clip.result.details for clip in both))
-    rates = [rate for clip in both if (rate := clip.result.measures.get("heart_rate_bpm"))]
-    if len(rates) == 2 and max(rates) > _OTHER_RATE * min(rates):
-        findings.reasons.append(f"the two views' heart rates differ ({min(rates):.0f} and {max(rates):.0f} a minute)")
+    findings = measure_biplane(*(clip.result.findings for clip in both))
     if not all(clip.row["is_confirmed"] for clip in both):
-        if sum(clip.row["patient"] == 0 for clip in both) == 1:
-            findings.reasons.append("only one of the two files names its patient; confirm that both are this subject's")
-        if both[0].result.measures.get("modality") != both[1].result.measures.get("modality"):
-            findings.reasons.append("one view has contrast and the other has not; confirm that both are of one stage")
-        elif both[0].row["stage"] == UNSTATED and any(
-            sum(o.has_flash and o.view == c.view for o in clips) > 1 for c in both if c.has_flash
-        ):
-            findings.reasons.append("the flash clips may be of different stages; confirm them")
-    return findings
+        flashes = [sum(other.has_flash and other.view == own.view for other in clips) for own in both if own.has_flash]
+        findings.signs |= {
+            "is_one_unnamed": sum(clip.row["patient"] == 0 for clip in both) == 1,
+            "do_modalities_differ": len({clip.result.measures.get("modality") for clip in both}) > 1,
+            "has_rival_flash": both[0].row["stage"] == UNSTATED and max(flashes, default=0) > 1,
+        }
+    return judge(findings)

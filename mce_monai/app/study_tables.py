@@ -6,14 +6,15 @@ from functools import partial
 from mce_monai.app.report.columns import columns_page
 from mce_monai.app.report.pages import study_page
 from mce_monai.app.result import Result
-from mce_monai.app.store import Store, stored_record
 from mce_monai.app.study_rows import BODY_LIMITS
 from mce_monai.app.study_stage import Clip, Stage, stages_of
-from mce_monai.clinical.findings import Row, rows_of
+from mce_monai.clinical.findings import Row, code_of, rows_of
 from mce_monai.clinical.function.whole_heart import body_surface_m2, indexed
+from mce_monai.clinical.measures import Use, column_named
 from mce_monai.io.files import write_csv, write_text
+from mce_monai.records.staging import stored_record
+from mce_monai.records.store import Store
 
-_OF_EACH_VIEW = ("ef_", "edv_", "esv_")
 _OF_EACH_ARTERY = ("status", "beta_", "flow_")
 
 
@@ -65,6 +66,7 @@ def _wide_row(whose: Row, stage: Stage, carried: Row) -> Row:
     used, measures = [*stage.function.values(), *stage.perfusion.values()], stage.findings.measures
     reasons = stage.pair_reasons + stage.findings.reasons
     row = whose | {"status": "failed" if not used else "review" if reasons else "ok", "reasons": "; ".join(reasons)}
+    row["reason_codes"] = "; ".join(map(code_of, reasons))
     row["notes"] = "; ".join(stage.findings.notes)
     row["reading"] = "signed" if used and all(clip.result.reading["state"] == "signed" for clip in used) else "open"
     row["edits"] = "; ".join({f"{c.result.name}: {', '.join(c.result.edits)}": None for c in used if c.result.edits})
@@ -78,7 +80,7 @@ def _wide_row(whose: Row, stage: Stage, carried: Row) -> Row:
         if own := {name: value for name, value in measures.items() if name.startswith(prefix)}:
             row |= {f"{prefix}_status": _status(clips, doubts)} | own
     for view, clip in stage.function.items():
-        own = {name: value for name, value in clip.result.measures.items() if name.startswith(_OF_EACH_VIEW)}
+        own = {name: value for name, value in clip.result.measures.items() if _is_of_one_view(name)}
         row |= _prefixed(view, {"clip": clip.result.name, "status": clip.result.status} | own)
     for artery in stage.arteries:
         row |= _prefixed(artery["territory"], {k: v for k, v in artery.items() if k.startswith(_OF_EACH_ARTERY)})
@@ -86,6 +88,11 @@ def _wide_row(whose: Row, stage: Stage, carried: Row) -> Row:
         row["body_surface_m2"] = surface = body_surface_m2(*(float(carried[name]) for name in BODY_LIMITS))
         row |= indexed({name: value for name, value in measures.items() if name.startswith("biplane")}, surface)
     return row | {f"table_{name}" if name in row else name: cell for name, cell in carried.items()}
+
+
+def _is_of_one_view(name: str) -> bool:
+    column = column_named(name)
+    return column is not None and column.scope is None and Use.STUDY in column.measure.uses
 
 
 def _prefixed(prefix: str, row: Row) -> Row:

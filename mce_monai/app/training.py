@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 from monai.bundle import ConfigParser
 
-from mce_monai.app.invocation import Invocation
 from mce_monai.app.report.contact_sheet import Tracing, draw_contact_sheet
-from mce_monai.app.workflow import invocation_of, run_invocation
 from mce_monai.cases import Case
 from mce_monai.datasets.splits import patient_folds
 from mce_monai.errors import InputError
@@ -21,6 +19,8 @@ from mce_monai.io.files import replacing, write_json
 from mce_monai.metrics.summaries import flattened, paired_change
 from mce_monai.ranks import rank
 from mce_monai.tensors import as_array, aspect_of, frames_of
+from mce_monai.workflows.invocation import Invocation
+from mce_monai.workflows.running import invocation_of, run_invocation
 
 COMPARISON_VERSION = 1
 _VERDICTS = {"helped": "helped", "worse": "made the model worse", "unclear": "made no clear difference"}

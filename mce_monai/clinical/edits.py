@@ -73,6 +73,12 @@ class Edits(Checked):
         beats: Patch = {"ed_frames": [], "ed_marks": [], "es_marks": []} if "es_frames" in given else {}
         return self.patched(beats | patch | {"given": self.given | given})
 
+    def with_defaults(self, frames: Mapping[str, Any]) -> "Edits":
+        """Give these edits with a transform's own `ed_frames`, `es_frames` or `flash_end`, where they have none."""
+        unset = {"ed_frames": not self.es_frames, "es_frames": not self.es_frames, "flash_end": self.flash_end is None}
+        own = NO_EDITS.with_options({name: value for name, value in frames.items() if unset[name]})
+        return self.model_copy(update={name: getattr(own, name) for name in frames if unset[name]})
+
     def patched(self, patch: Patch) -> "Edits":
         """Give these edits with the fields of `patch`, or raise `InputError` for a wrong one."""
         tracings = self.tracings | {int(frame): points for frame, points in patch.get("tracings", {}).items()}

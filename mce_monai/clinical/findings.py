@@ -2,10 +2,34 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 Row = dict[str, Any]
 """One row of a table, by column name."""
+Status = Literal["ok", "review", "failed"]
+UNCODED = "other"
+"""The code of a reason that comes from none of our checks, or from a release that stored no codes."""
+
+
+class Reason(str):
+    """Why a result is not `ok`. It is the sentence that a person reads, and its `code` is for programs."""
+
+    code: str
+
+    def __new__(cls, text: str, code: str = UNCODED) -> "Reason":
+        reason = super().__new__(cls, text)
+        reason.code = code
+        return reason
+
+
+def code_of(reason: str) -> str:
+    """Give a reason's code. A stage of somebody else's may have added plain text."""
+    return reason.code if isinstance(reason, Reason) else UNCODED
+
+
+def reasons_of(name: str, reasons: Sequence[str]) -> list[Reason]:
+    """Give the reasons of the result `name` as those of a pair or a study that uses it."""
+    return [Reason(f"{name}: {reason}", code_of(reason)) for reason in reasons]
 
 
 @dataclass
@@ -22,9 +46,11 @@ class Findings:
     details: dict[str, Any] = field(default_factory=dict)
     """Lists and nested values that fit into no table."""
     reasons: list[str] = field(default_factory=list)
-    """Why a person should review this result."""
+    """Why a person should review this result. `checks.judge` derives them from the signs."""
     notes: list[str] = field(default_factory=list)
     """What a reader should know, though nothing seems wrong."""
+    signs: dict[str, Any] = field(default_factory=dict)
+    """The quantities that wait to be judged, by the names that the table of checks gives them."""
 
     def __add__(self, other: "Findings") -> "Findings":
         """Both as new findings, in which tables of one name have each other's columns."""
@@ -32,10 +58,15 @@ class Findings:
         return Findings(
             self.measures | other.measures,
             {name: self.tables.get(name, {}) | other.tables.get(name, {}) for name in names},
-            self.details | other.details,
+            self.details | other.details | _judged_signs(self.details, other.details),
             self.reasons + other.reasons,
             self.notes + other.notes,
+            self.signs | other.signs,
         )
+
+
+def _judged_signs(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    return {"signs": first["signs"] | second["signs"]} if "signs" in first and "signs" in second else {}
 
 
 def rows_of(columns: Mapping[str, Any]) -> list[Row]:

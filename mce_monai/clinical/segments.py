@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mce_monai.errors import InputError
+from mce_monai.clinical.views import standard_view
 from mce_monai.shape.wall import axis_coordinates, transmural_lines, wall_part
 
 VIEW_SEGMENTS = {"A4C": (3, 9, 14, 17, 16, 12, 6), "A2C": (4, 10, 15, 17, 13, 7, 1), "A3C": (5, 11, 16, 17, 14, 8, 2)}
@@ -24,21 +24,19 @@ TERRITORIES = {
 _LINE_COUNT = 280
 
 
-def segments_in(view: str | None, *, mirrored: bool = False) -> tuple[int, ...]:
+def segments_in(view: str, *, mirrored: bool = False) -> tuple[int, ...]:
     """Return the AHA numbers of the seven parts of the wall in a `view`, from the picture's left to its right.
 
     A `mirrored` picture has left and right the other way round from the usual display.
 
     Raises:
-        InputError: if the view is not A2C, A3C or A4C, in upper or lower case.
+        InputError: if `standard_view` does not know the view.
 
     Example:
         >>> segments_in("A4C")
         (3, 9, 14, 17, 16, 12, 6)
     """
-    if str(view).upper() not in VIEW_SEGMENTS:
-        raise InputError(f"the view must be given as one of {', '.join(sorted(VIEW_SEGMENTS))}, not {view!r}")
-    return VIEW_SEGMENTS[str(view).upper()][:: -1 if mirrored else 1]
+    return VIEW_SEGMENTS[standard_view(view)][:: -1 if mirrored else 1]
 
 
 def transmural_lines_by_part(landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,5 +1,9 @@
 """The names of the apical views, and of what else a picture may show."""
 
+import re
+
+from mce_monai.errors import InputError
+
 VIEW_PATTERN = "[234]CH|A[234]C"
 """A regular expression for a view, as CAMUS or a cardiologist writes it."""
 
@@ -15,10 +19,12 @@ def mirror_of(kind: str) -> str:
 
 
 def standard_view(view: str) -> str:
-    """Give a view's usual name.
+    """Give a view's usual name, or raise `InputError` if `view` is none of `VIEW_PATTERN` in any case.
 
     Example:
         >>> standard_view("4CH"), standard_view("a2c")
         ('A4C', 'A2C')
     """
+    if not re.fullmatch(VIEW_PATTERN, str(view), re.IGNORECASE):
+        raise InputError(f"the view must be given as one of A2C, A3C, A4C, not {view!r}")
     return f"A{view.upper().strip('ACH')}C"

@@ -127,7 +127,7 @@ def find_annotations(dataset_dir: Path, split: str = "train", view: str | None =
             case["phase"] = phase
         if name.endswith("sequence") and own_view:
             case["frame_rate"] = info_number(folder / f"Info_{own_view}.cfg", "FrameRate")
-        if view is None or standard_view(view) == standard_view(own_view or ""):
+        if view is None or (own_view and standard_view(view) == standard_view(own_view)):
             cases.append(case)
     if not cases:
         raise InputError(f"{root}: no annotation has _{view} in its name")

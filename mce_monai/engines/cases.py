@@ -14,14 +14,13 @@ from monai.transforms import apply_transform
 from tqdm import tqdm
 
 from mce_monai.cases import Case, units_of
-from mce_monai.compiled import one_ahead, without_blas_threads
-from mce_monai.errors import InputError, one_line
+from mce_monai.compiled import SMALL_INPUT_BYTES, one_ahead, without_blas_threads
+from mce_monai.errors import InputError
+from mce_monai.pipeline.outcome import reason_of
 from mce_monai.ranks import gathered, rank, rank_count
 from mce_monai.tensors import as_array, with_meta
 
 logger = logging.getLogger(__name__)
-
-_SMALL_BYTES = 50_000_000  # about 150 frames of 600 x 500
 
 
 class _Processed(NamedTuple):
@@ -144,7 +143,7 @@ class CaseEvaluator(Evaluator):
 
 def _is_small(unit: _Processed) -> bool:
     """A unit that was passed over leaves the handlers nothing to do, so it is not worth a change of threads."""
-    return bool(unit.cases) and sum(getattr(case.get("image"), "nbytes", 0) for case in unit.cases) <= _SMALL_BYTES
+    return bool(unit.cases) and sum(getattr(case.get("image"), "nbytes", 0) for case in unit.cases) <= SMALL_INPUT_BYTES
 
 
 def _tried(step: Callable[[Any], Any], case: Case) -> Case:
@@ -156,5 +155,4 @@ def _tried(step: Callable[[Any], Any], case: Case) -> Case:
 
 
 def _failed(entry: Case, error: Exception) -> Case:
-    logger.debug("a case failed", exc_info=error)
-    return {**entry, "error": one_line(error)}
+    return {**entry, "error": reason_of(error)}

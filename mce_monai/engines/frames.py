@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mce_monai.cases import Case
-from mce_monai.clinical.function.areas import cavity_area
+from mce_monai.clinical.areas import cavity_area
 from mce_monai.tensors import as_array, frames_of, with_meta
 
 

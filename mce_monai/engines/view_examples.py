@@ -53,7 +53,7 @@ class ViewExamples(Dataset, Randomizable):
     def traced(self) -> list[Source]:
         """The traced frames, and the contrast frames and built-in hearts that are simulated once."""
         real = [
-            _traced_source(frame) for frame in self.frames if standard_view(frame.get("view", "")) in ("A2C", "A4C")
+            _traced_source(frame) for frame in self.frames if "view" in frame and standard_view(frame["view"]) != "A3C"
         ]
         if not real:
             raise InputError("no annotation has _A2C or _A4C in its name")

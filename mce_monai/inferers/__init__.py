@@ -2,6 +2,6 @@
 
 from mce_monai.inferers.autocontext import AutocontextInferer
 from mce_monai.inferers.forest import ForestInferer
-from mce_monai.inferers.myocardium import MyocardiumInferer
+from mce_monai.inferers.myocardium import MyocardiumInferer, VentricleInferer
 
-__all__ = ["AutocontextInferer", "ForestInferer", "MyocardiumInferer"]
+__all__ = ["AutocontextInferer", "ForestInferer", "MyocardiumInferer", "VentricleInferer"]

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from monai.inferers import Inferer
 
 from mce_monai.errors import InputError
 from mce_monai.networks.autocontext import AutocontextModel
-from mce_monai.tensors import as_array, meta_of, volume_like, volumes_of, with_meta
+from mce_monai.pipeline.volumes import VolumeMaps, autocontext_maps
+from mce_monai.tensors import as_array, volume_like, volume_scan_of, with_meta
 
 
 class AutocontextInferer(Inferer):
@@ -39,16 +39,11 @@ class AutocontextInferer(Inferer):
         if len(inputs) != 1:
             raise InputError(f"each result has its own grid, so a batch holds one item, not {tuple(inputs.shape)}")
         image = inputs[0]
-        is_bounded = self.temporal and bound is not None and _same_acquisition(bound, image)
-        largest = volumes_of(bound, network.spatial_dims)[0] if is_bounded else None
-        found, agreement = network.run_and_compare(image, self.stages, temporal=self.temporal, bound=largest)
-        maps = volume_like([frame.values for frame in found], image, found[0].affine)
-        return with_meta(as_array(maps)[None], maps, stage_agreement=agreement)
-
-
-def _same_acquisition(first: Any, second: Any) -> bool:
-    """Whether two tensors were read from files on one grid, so that a place in one is the same in the other."""
-    return all(
-        np.allclose(as_array(meta_of(first).get(key, 0)), as_array(meta_of(second).get(key, 0)), atol=1e-3)
-        for key in ("original_affine", "spatial_shape")
-    )
+        at_ed = None
+        if bound is not None:
+            found = volume_scan_of(bound, network.spatial_dims)
+            at_ed = VolumeMaps(found.frames, found.file_grid)
+        scan = volume_scan_of(image, network.spatial_dims, channels=1)
+        maps = autocontext_maps(scan, network, self.stages, temporal=self.temporal, at_ed=at_ed)
+        result = volume_like([frame.values for frame in maps.probabilities], image, maps.probabilities[0].affine)
+        return with_meta(as_array(result)[None], result, stage_agreement=maps.stage_agreement)

@@ -1,7 +1,6 @@
-"""Running a 2D model's three stages: the box network, the forest and the shape fit."""
+"""Running a 2D model: its forest alone, or all three of its stages."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,41 +10,59 @@ from monai.inferers import Inferer
 
 from mce_monai.cases import Case
 from mce_monai.clinical.edits import NO_EDITS, Edits
-from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.function.areas import cavity_area
-from mce_monai.clinical.function.atrium import atrium_frames
-from mce_monai.clinical.perfusion.flash import flash_frames
 from mce_monai.errors import InputError
-from mce_monai.imaging.zoom import magnifications
 from mce_monai.networks.myocardium import ModalityModels, MyocardiumModel
-from mce_monai.shape.atrium import ATRIUM_POINTS
-from mce_monai.shape.contours import FitSettings, fit_contours
-from mce_monai.shape.detection import Detection, Geometry, checked_box, displayed_boxes
-from mce_monai.shape.modality import CAVITY_SIGNS
-from mce_monai.tensors import (
-    affine_of,
-    as_array,
-    frame_times_of,
-    geometry_of,
-    grey_frames_of,
-    placed_like,
-    plane_to_world,
-    points_like,
-)
+from mce_monai.pipeline.contours import fit_shape
+from mce_monai.pipeline.maps import Maps, Search, Weights, find_ventricle, forest_maps, model_for
+from mce_monai.pipeline.models import fit_settings_of
+from mce_monai.pipeline.options import Options
+from mce_monai.pipeline.other_models import OtherModel, class_maps
+from mce_monai.tensors import affine_of, as_array, placed_like, plane_to_world, points_like, scan_of
+
+
+class VentricleInferer(Inferer):
+    """Classifies the pixels round the ventricle with a model's forest (Li et al., section III-B).
+
+    It takes a batch of one picture, (1, 1, X, Y), or one clip, (1, 1, X, Y, T), with a `MyocardiumModel` or a
+    `ModalityModels`, and the `search` of `FindVentricle`. Without that, as under MONAI Label, it searches itself. The
+    result is a list with one dictionary, which MONAI's `FlattenSubKeysd` can spread into the case: `maps`, `box`,
+    `pass_agreement`, `flash`, `magnification`, `modality`, `model` and `findings`.
+
+    Args:
+        tree_depth: stop every tree at this depth.
+        other_model: anyone's network or masks, from `load_other_model`. Its output replaces the forest's.
+    """
+
+    def __init__(self, tree_depth: int | None = None, other_model: OtherModel | None = None) -> None:
+        super().__init__()
+        self.tree_depth, self.other_model = Options.of("segment", tree_depth=tree_depth).tree_depth, other_model
+
+    def __call__(
+        self,
+        inputs: torch.Tensor,
+        network: Any,
+        *args: Any,
+        search: Search | None = None,
+        edits: Edits = NO_EDITS,
+        **kwargs: Any,
+    ) -> list[Case]:
+        if len(inputs) != 1:
+            raise InputError(f"each result has its own grid, so a batch holds one item, not {tuple(inputs.shape)}")
+        scan, weights = scan_of(inputs[0]), _checked(network)
+        search = search or find_ventricle(scan, weights)
+        maps = class_maps(scan, search, weights, self.other_model, self.tree_depth, edits)
+        return [_entries(inputs[0], search, maps)]
 
 
 class MyocardiumInferer(Inferer):
-    """Finds the contours in a batch of pictures, (B, 1, X, Y), or of clips, (B, 1, X, Y, T).
+    """Finds the contours in a batch of pictures, (B, 1, X, Y), or of clips, (B, 1, X, Y, T), in one call.
 
     The network is a `MyocardiumModel` or a `ModalityModels`. The result is a list with a dictionary for each item,
-    which MONAI's `FlattenSubKeysd` can spread into its case: `landmarks`, `fit`, `box`, `pass_agreement`, `maps`,
-    `flash`, `magnification`, `model`, `findings` and, if the network finds it, `atrium`. Flash frames get contours that
-    are interpolated from their neighbours.
+    which has the entries of `VentricleInferer`, and `landmarks`, `fit` and, if the network finds it, `atrium`. Flash
+    frames get contours that are interpolated from their neighbours.
 
     Args:
-        modality: which of a `ModalityModels` to use: `bmode`, `contrast`, or `auto` to decide for each item.
-        box: (x, y, width, height, angle) for every frame, in place of the box network's. A call may instead give
-            `given_box`, with one for each frame, or `edits` that have one.
+        modality, box: as for `FindVentricle`, whose `given_box` and `edits` a call may give.
         tree_depth: stop every tree at this depth.
         alpha, temporal_weight: as for `FitShape`, in place of the model's own.
     """
@@ -59,15 +76,9 @@ class MyocardiumInferer(Inferer):
         temporal_weight: float | None = None,
     ) -> None:
         super().__init__()
-        if modality not in ("auto", *CAVITY_SIGNS):
-            raise InputError("modality must be auto, contrast or bmode")
-        if not (tree_depth is None or (isinstance(tree_depth, int) and tree_depth >= 0)):
-            raise InputError("tree_depth must be a whole number from 0")
-        self.modality, self.tree_depth = modality, tree_depth
-        self.box = None if box is None else checked_box(box)
-        weights = {"alpha": alpha, "temporal_weight": temporal_weight}
-        self.fit_weights: dict[str, Any] = {name: value for name, value in weights.items() if value is not None}
-        FitSettings(**self.fit_weights)  # refuses a wrong one before any input is read
+        self.options = Options.of(
+            "segment", modality=modality, box=box, tree_depth=tree_depth, alpha=alpha, temporal_weight=temporal_weight
+        )
 
     def __call__(
         self,
@@ -78,62 +89,42 @@ class MyocardiumInferer(Inferer):
         edits: Edits = NO_EDITS,
         **kwargs: Any,
     ) -> list[Case]:
-        if not isinstance(network, MyocardiumModel | ModalityModels):
-            raise InputError(f"expected a MyocardiumModel or ModalityModels, not a {type(network).__name__}")
-        box = self.box if given_box is None else as_array(given_box)
-        box = box if edits.box is None else np.array(edits.box)
-        return [self._segment(image, network, box) for image in inputs]
+        box = edits.box or (self.options.box if given_box is None else as_array(given_box))
+        return [self._segment(image, _checked(network), box) for image in inputs]
 
-    def _segment(self, image: torch.Tensor, network: MyocardiumModel | ModalityModels, box: np.ndarray | None) -> Case:
-        frames, geometry = grey_frames_of(image), geometry_of(image)
-        flash, times_s = flash_frames(frames), frame_times_of(image, len(frames))
-        model, findings, first_pass = self._chosen_model(network, frames, flash, geometry)
-        zoom = magnifications(frames, flash)
-        given = None if box is None else displayed_boxes(box, geometry, len(frames))
-        detection = model.detect(frames, geometry, given, flash, zoom, times_s, first_pass)
-        probabilities, crops = model.classify(frames, detection, geometry.aspect, self.tree_depth)
-        landmarks, fit = fit_contours(
-            model.shape_prior.model,
-            crops,
-            replace(model.fit_settings, **self.fit_weights),
-            aspect=geometry.aspect,
-            times_s=times_s,
-            skipped=flash,
-            pieces=zoom,
-            pass_agreement=detection.agreement,
-        )
-        found: Case = {
-            "landmarks": points_like(landmarks, image),
-            "fit": fit,
-            "box": points_like(detection.boxes, image),
-            "pass_agreement": points_like(detection.agreement, image),
-            "maps": placed_like(probabilities, image, affine_of(image) @ plane_to_world(crops.map_to_picture)),
-            "flash": points_like(flash, image),
-            "model": network.describe() | {"trained_on": model.trained_on},
-            "magnification": points_like(zoom, image),
-            "findings": findings,
-        }
-        if model.box_network.gives_atrium:
-            chosen = atrium_frames(cavity_area(landmarks), times_s)
-            outlines = np.full((len(frames), ATRIUM_POINTS, 2), np.nan)
-            outlines[chosen] = model.box_network.find_atria(frames[chosen], detection.boxes[chosen], geometry.aspect)
-            found["atrium"] = points_like(outlines, image)
+    def _segment(self, image: torch.Tensor, weights: Weights, box: Sequence[float] | np.ndarray | None) -> Case:
+        scan, options = scan_of(image), self.options
+        search = find_ventricle(scan, weights, options.modality, box)
+        maps = forest_maps(scan, search, weights, options.tree_depth)
+        settings = fit_settings_of(weights, alpha=options.alpha, temporal_weight=options.temporal_weight)
+        contours = fit_shape(scan, search, maps, model_for(weights, search.modality), settings)
+        assert contours.fit is not None
+        found = _entries(image, search, maps)
+        found["landmarks"], found["fit"] = points_like(contours.landmarks, image), contours.fit
+        if contours.atrium is not None:
+            found["atrium"] = points_like(contours.atrium, image)
         return found
 
-    def _chosen_model(
-        self, network: MyocardiumModel | ModalityModels, frames: np.ndarray, flash: np.ndarray, geometry: Geometry
-    ) -> tuple[MyocardiumModel, Findings, Detection | None]:
-        """The model, a record of the choice and, where choosing took the whole of its first pass, that pass."""
-        if isinstance(network, MyocardiumModel):
-            return network, Findings(), None
-        is_auto, modality, first_pass = self.modality == "auto", self.modality, None
-        if is_auto and len(frames) == 1:
-            modality, first_pass = network.surer_pass(frames, geometry)
-        elif is_auto:
-            modality = network.choose(frames, geometry, skipped=flash)
-        findings = Findings(
-            measures={"modality": modality},
-            details={"modality_chosen_by": "auto" if is_auto else "user"},
-            notes=[f"the {modality} weights were trained on: {network[modality].trained_on.get('data')}"],
-        )
-        return network[modality], findings, first_pass
+
+def _checked(network: Any) -> Weights:
+    if not isinstance(network, MyocardiumModel | ModalityModels):
+        raise InputError(f"expected a MyocardiumModel or ModalityModels, not a {type(network).__name__}")
+    return network
+
+
+def _entries(image: torch.Tensor, search: Search, maps: Maps) -> Case:
+    classes = maps.crops.class_maps
+    probabilities = np.concatenate([np.maximum(1 - classes.sum(axis=1, keepdims=True), 0), classes], axis=1)
+    entries: Case = {
+        "maps": placed_like(probabilities, image, affine_of(image) @ plane_to_world(maps.crops.map_to_picture)),
+        "box": points_like(maps.boxes, image),
+        "pass_agreement": points_like(maps.pass_agreement, image),
+        "flash": points_like(search.flash, image),
+        "magnification": points_like(search.magnification, image),
+        "modality": search.modality,
+        "model": maps.model,
+        "findings": maps.findings,
+    }
+    if maps.other is not None:
+        entries["other_maps"] = maps.other
+    return entries

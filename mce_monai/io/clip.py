@@ -12,6 +12,7 @@ import numpy as np
 
 from mce_monai.compiled import thread_stream
 from mce_monai.errors import InputError
+from mce_monai.scans import Calibration, Scan
 
 Item = TypeVar("Item")
 
@@ -37,6 +38,8 @@ class Clip:
     tint: str = "none"
     """The name of the `Tint` that was taken out of the frames."""
     notes: list[str] = field(default_factory=list)
+    calibration_note: str | None = None
+    """The one of the notes that says why the pixel size is unknown."""
     r_waves_s: np.ndarray | None = None
     """When the ECG had its R waves, from the first frame on."""
     frame_numbers: np.ndarray | None = None
@@ -49,6 +52,22 @@ class Clip:
     """How many frames the file holds, if only a sample was read. Its `times_s` are still those of all."""
     segments: dict[str, np.ndarray] = field(default_factory=dict)
     """In a segmentation that names them, each segment's (T, H, W) mask."""
+
+    def lacks_spacing(self, cause: str) -> None:
+        """Note why the pixel size is unknown, unless that has been noted."""
+        if self.calibration_note is None:
+            self.calibration_note = f"calibration unknown: {cause}"
+            self.notes.append(self.calibration_note)
+
+    def set_spacing(self, width_mm: float, height_mm: float) -> None:
+        """Take a pixel size that a person has given, in place of the file's."""
+        self.spacing_mm, self.aspect = (width_mm, height_mm), height_mm / width_mm
+        self.notes = [note for note in self.notes if note != self.calibration_note]
+
+    def as_scan(self) -> Scan:
+        """Give the clip as the pipeline's stages take it."""
+        calibration = Calibration(self.world_affine(), self.spacing_mm is not None, self.times_s, self.r_waves_s)
+        return Scan(self.frames, calibration, tint=self.tint, is_stretched=self.is_stretched, notes=tuple(self.notes))
 
     def world_affine(self) -> np.ndarray:
         """Give the 4 x 4 affine, whose pixels have `spacing_mm`, or the width 1 where that is unknown.

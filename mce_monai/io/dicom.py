@@ -68,8 +68,8 @@ def read_dicom(path: Path, pane: int | None = None, tint: str | None = None, mos
     if x1 >= width + _EDGE_TOLERANCE or y1 >= height + _EDGE_TOLERANCE or x0 >= x1 or y0 >= y1:
         if pane is not None:
             raise InputError("the panes that the header names do not fit the picture, which was probably rescaled")
-        clip.notes.append(
-            f"calibration unknown: the tissue region ({x0}, {y0}) to ({x1}, {y1}) does not fit the "
+        clip.lacks_spacing(
+            f"the tissue region ({x0}, {y0}) to ({x1}, {y1}) does not fit the "
             f"{width} x {height} picture, which was probably rescaled"
         )
         return clip

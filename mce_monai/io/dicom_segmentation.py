@@ -12,11 +12,11 @@ from pydicom.datadict import dictionary_VR
 from pydicom.tag import Tag
 from pydicom.valuerep import validate_value
 
-from mce_monai import __version__
 from mce_monai.errors import InputError
 from mce_monai.io.dicom_header import read_dataset
 from mce_monai.io.files import replacing
 from mce_monai.shape.landmarks import CAVITY, WALL
+from mce_monai.version import __version__
 
 # The standard lets these be empty, and exporters often leave them out.
 _COPIED = (

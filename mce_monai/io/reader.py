@@ -83,10 +83,8 @@ def read_clip(
     scale = grey_scale(clip.frames, clip.white)
     clip.is_stretched = scale.is_guessed
     clip.frames = np.ascontiguousarray(to_grey_levels(clip.frames, scale, rounded=not precise))
-    if clip.spacing_mm is None and not any(note.startswith("calibration") for note in clip.notes):
-        clip.notes.append(
-            f"calibration unknown: the {'file' if isinstance(source, Path) else 'array'} gives no pixel size"
-        )
+    if clip.spacing_mm is None:
+        clip.lacks_spacing(f"the {'file' if isinstance(source, Path) else 'array'} gives no pixel size")
     return clip
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import stats
 
 from mce_monai.clinical.agreement import agreement
+from mce_monai.clinical.areas import jitter
 from mce_monai.clinical.findings import Row
-from mce_monai.clinical.function.areas import jitter
 
 Item = TypeVar("Item", bound=Mapping[str, Any])
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.config import NdarrayOrTensor
 from torch import nn
 
 from mce_monai.autocontext.cascade import run_stages
@@ -101,19 +100,25 @@ class AutocontextModel(StoredModel):
         return len(self.stages[0].spacing_mm)
 
     def run(
-        self, image: NdarrayOrTensor, stages: int | None = None, *, temporal: bool = True, bound: Volume | None = None
+        self,
+        image: np.ndarray | torch.Tensor,
+        stages: int | None = None,
+        *,
+        temporal: bool = True,
+        bound: Volume | None = None,
     ) -> list[Volume]:
         """Give each frame's probabilities on the last stage's grid, for one image without a batch axis.
 
         Only the first `stages` run, if that is given. `run_stages` describes `temporal` and `bound`.
         """
-        return self.run_and_compare(image, stages, temporal=temporal, bound=bound)[0]
+        frames = volumes_of(image, self.spatial_dims, channels=1)
+        return self.run_on_frames(frames, stages, temporal=temporal, bound=bound)[0]
 
-    def run_and_compare(
-        self, image: NdarrayOrTensor, stages: int | None = None, *, temporal: bool = True, bound: Volume | None = None
+    def run_on_frames(
+        self, frames: Sequence[Volume], stages: int | None = None, *, temporal: bool = True, bound: Volume | None = None
     ) -> tuple[list[Volume], np.ndarray | None]:
         """Give what `run` gives and, after a first stage of planes, each frame's Dice between that and the last one."""
-        frames = [Volume(as_grey_levels(v.values), v.affine) for v in volumes_of(image, self.spatial_dims, channels=1)]
+        frames = [Volume(as_grey_levels(frame.values), frame.affine) for frame in frames]
         if self.faces_probe:
             grid = grid_facing_probe(frames[0])
             frames = [Volume(resample(frame, grid), grid.affine) for frame in frames]

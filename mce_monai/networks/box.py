@@ -8,11 +8,10 @@ from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
-from monai.networks import eval_mode
 from torch import nn
 from torch.nn import functional
 
-from mce_monai.networks.layers import EncoderDecoder, copy_shared, standardised
+from mce_monai.networks.layers import EncoderDecoder, copy_shared, evaluating, standardised
 from mce_monai.shape.boxes import box_from_landmarks
 from mce_monai.shape.detection import Detection, Geometry, Locator, detect_boxes, find_atria
 from mce_monai.shape.landmarks import CAVITY, CLASS_NAMES, LANDMARK_COUNT
@@ -104,7 +103,7 @@ class BoxNetwork(nn.Module):
             with torch.inference_mode():
                 return self.locate(torch.from_numpy(views).to(device))
 
-        with one_thread_per_operation(), eval_mode(self) if self.training else nullcontext():
+        with one_thread_per_operation(), evaluating(self) if self.training else nullcontext():
             yield locate
 
 

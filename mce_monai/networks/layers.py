@@ -1,7 +1,8 @@
 """The layers that the pipelines' small networks share, and the faster form in which they run."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
 from typing import Any, Self
@@ -116,3 +117,14 @@ class EncoderDecoder(Foldable):
                 levels[level] + functional.interpolate(reducer(levels[level + 1]), scale_factor=2.0)
             )
         return [level.float() for level in levels]
+
+
+@contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """Put a network into evaluation mode for a while."""
+    was_training = network.training
+    network.eval()
+    try:
+        yield
+    finally:
+        network.train(was_training)

@@ -1,13 +1,12 @@
 """The trained parts of the 2D pipeline, as one module and one file."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from monai.config import NdarrayOrTensor, PathLike
-from monai.data import MetaTensor
 from torch import nn
 
 from mce_monai.clinical.views import standard_view
@@ -51,7 +50,9 @@ class ShapePrior(Resizable):
             raise InputError("the shape prior is empty: train it, or load weights")
         return ShapeModel(as_array(self.mean), as_array(self.modes))
 
-    def learn(self, landmarks: Sequence[NdarrayOrTensor], max_modes: int = 16, variance: float = 0.99) -> None:
+    def learn(
+        self, landmarks: Sequence[np.ndarray | torch.Tensor], max_modes: int = 16, variance: float = 0.99
+    ) -> None:
         """Build the model from each training clip's (T, 76, 2) landmarks, with the modes that explain `variance`."""
         shapes = [in_box_coordinates(landmarks_of(points), aspect=aspect_of(points)) for points in landmarks]
         model = ShapeModel.from_shapes(np.concatenate(shapes), max_modes=max_modes, variance=variance)
@@ -183,7 +184,7 @@ class MyocardiumModel(StoredModel):
         box_to_map = affine(scale=1 / step) @ box_in_crop(size, margin)
         return probabilities, Crops(probabilities[:, 1:], box_to_map, to_picture @ affine(scale=step))
 
-    def probabilities(self, image: NdarrayOrTensor) -> MetaTensor:
+    def probabilities(self, image: np.ndarray | torch.Tensor) -> torch.Tensor:
         """Give the class probabilities of one picture or clip, without a batch axis, on its own grid."""
         frames, geometry = grey_frames_of(image), geometry_of(image)
         _, crops = self.classify(frames, self.detect(frames, geometry), geometry.aspect)
@@ -264,7 +265,7 @@ class ModalityModels(StoredModel):
         return batch_like([model.probabilities(image) for model, image in zip(chosen, images, strict=True)], images)
 
 
-def load_myocardium_model(path: PathLike, view: str | None = None) -> MyocardiumModel | ModalityModels:
+def load_myocardium_model(path: str | PathLike[str], view: str | None = None) -> MyocardiumModel | ModalityModels:
     """Read a 2D model file of either kind or, from a folder with a model for each view, `VIEW/model.pt`."""
     if Path(path).is_dir():
         if view is None:

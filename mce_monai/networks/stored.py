@@ -8,11 +8,11 @@ import hashlib
 import io
 import json
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
-from monai.config import PathLike
 from torch import nn
 
 from mce_monai.errors import InputError
@@ -102,17 +102,17 @@ class StoredModel(nn.Module):
         file = {"file": self.file_name, "sha256": self.sha256[:12], "format_version": self.format_version}
         return file | {"trained_on": self.trained_on}
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: str | PathLike[str]) -> None:
         """Write the model file. Under `torchrun` the first rank does so, while the others wait."""
         on_first_rank(lambda: save_state(self, Path(path)))
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
+    def load(cls, path: str | PathLike[str]) -> Self:
         """Read a model file of any released version, in evaluation mode. No code in the file can run."""
         return load_model(path, cls)
 
 
-def load_model(path: PathLike, *kinds: type[Any]) -> Any:
+def load_model(path: str | PathLike[str], *kinds: type[Any]) -> Any:
     """Read a model file as whichever of the `StoredModel` classes `kinds` has its format.
 
     Raises:

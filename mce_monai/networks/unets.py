@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.losses import DiceCELoss
-from monai.networks.nets import UNet
+from torch import nn
 from torch.nn import functional
 
 from mce_monai.autocontext.regions import one_region_each
@@ -18,8 +17,10 @@ from mce_monai.shape.landmarks import CLASS_NAMES
 _CHANNELS = (16, 32, 64, 128, 256)
 
 
-def light_unet(dims: int, classes: int, channels: Sequence[int] = _CHANNELS, norm: str = "instance") -> UNet:
+def light_unet(dims: int, classes: int, channels: Sequence[int] = _CHANNELS, norm: str = "instance") -> nn.Module:
     """Give MONAI's residual U-Net for one input channel in `dims` dimensions, at its usual light size by default."""
+    from monai.networks.nets import UNet  # MONAI takes seconds to import, and only the baselines need it
+
     return UNet(dims, 1, classes, channels, [2] * (len(channels) - 1), num_res_units=2, norm=norm)
 
 
@@ -35,7 +36,6 @@ class PlaneUNet(BoxNetwork):
         super().__init__()
         self.view_size = self.window_size = (size, size)
         self.unet = light_unet(2, len(CLASS_NAMES), channels, norm)
-        self.criterion = DiceCELoss(to_onehot_y=True, softmax=True, batch=True)
 
     def forward(self, views: torch.Tensor) -> torch.Tensor:
         return self.unet(functional.instance_norm(views.float(), eps=1.0).contiguous(memory_format=torch.channels_last))
@@ -47,7 +47,9 @@ class PlaneUNet(BoxNetwork):
         return np.stack([box_at_angle(points, np.array(0.0)) for points in found]), maps
 
     def loss(self, output: object, targets: Targets) -> torch.Tensor:
-        return self.criterion(output, targets["label"])
+        from monai.losses import DiceCELoss
+
+        return DiceCELoss(to_onehot_y=True, softmax=True, batch=True)(output, targets["label"])
 
 
 class VolumeUNet(StoredModel):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mce_monai.cases import Case
 from mce_monai.compiled import thread_count
-from mce_monai.datasets.layouts import find_annotations
+from mce_monai.datasets.layouts import find_annotations, has_split
 from mce_monai.datasets.splits import split_by_patient
 from mce_monai.datasets.volume_layouts import find_volume_annotations
 from mce_monai.errors import InputError
@@ -84,7 +84,7 @@ def reproduce(
 
 def _training_and_test(folder: Path, find: Callable[[Path, str], list[Case]]) -> dict[str, list[Case]]:
     """The subfolders `train` and `valid` or, as in the 2D paper, two thirds and one third of the patients."""
-    if (folder / "train").is_dir() and (folder / "valid").is_dir():
+    if has_split(folder, "train") and has_split(folder, "valid"):
         training, test = find(folder, "train"), find(folder, "valid")
         _refuse_shared_patients(training, test)
     else:

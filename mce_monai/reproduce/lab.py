@@ -12,11 +12,11 @@ from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from mce_monai import __version__
-from mce_monai.app.bundles import bundle_config, shipped_overlays
 from mce_monai.errors import InputError, one_line
 from mce_monai.io.digests import digest
 from mce_monai.io.files import write_json
+from mce_monai.shipped import bundle_config, shipped_overlays
+from mce_monai.version import __version__
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -100,7 +100,7 @@ def _prepare_process() -> None:
     os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = "1"
     import torch
 
-    import mce_monai.app.workflow  # noqa: F401  so that no job is charged for the imports
+    import mce_monai.workflows.running  # noqa: F401  so that no job is charged for the imports
 
     torch.set_num_threads(1)
 
@@ -121,6 +121,6 @@ def _run_job(done: Done, function: Callable[..., object], arguments: tuple) -> D
 
 
 def _run_config(folder: Path, paths: list[Path], keys: dict[str, Any]) -> None:
-    from mce_monai.app.workflow import run_config
+    from mce_monai.workflows.running import run_config
 
     run_config(paths, output_dir=folder, track=False, **keys)

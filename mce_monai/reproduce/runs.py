@@ -13,6 +13,7 @@ from mce_monai.clinical.views import standard_view
 from mce_monai.handlers.tracking import MLflowRun
 from mce_monai.io.digests import digest
 from mce_monai.io.files import read_csv, write_csv
+from mce_monai.io.mlflow_store import experiment_id
 from mce_monai.metrics.patients import ejection_agreement
 from mce_monai.metrics.summaries import by_patient, describe, flattened, grouped
 from mce_monai.reproduce.lab import Done
@@ -69,11 +70,11 @@ def track(name: str, run: Run, output_dir: Path) -> None:
         settings |= {f"{stage}.{key}": value for key, value in job.recipe.items()}
     own = digest([job.fingerprint for job in run.jobs], run.rows)
     tracker = MLflowRun(output_dir, EXPERIMENT, name, settings | {"fingerprint": own})
-    if experiment := tracker.client.get_experiment_by_name(EXPERIMENT):
-        for old in tracker.client.search_runs([experiment.experiment_id], f"attributes.run_name = '{name}'"):
-            if old.info.status == "FINISHED" and old.data.params.get("fingerprint") == own:
-                return
-            tracker.client.delete_run(old.info.run_id)
+    experiment = experiment_id(tracker.client, EXPERIMENT, tracker.output_dir if tracker.own_store else None)
+    for old in tracker.client.search_runs([experiment], f"attributes.run_name = '{name}'"):
+        if old.info.status == "FINISHED" and old.data.params.get("fingerprint") == own:
+            return
+        tracker.client.delete_run(old.info.run_id)
     for step, rows in run.steps.items():
         summary = flattened(describe(rows) | ejection_agreement(rows))
         tracker.log_metrics({k: v for k, v in summary if k.endswith(_LOGGED)} | run.extra.get(step, {}), step)

@@ -22,7 +22,7 @@ from mce_monai.shape.sequence import fit_sequence
 
 Temporal = Literal["clip", "paper"]
 
-_CROP_SIZE, _CROP_MARGIN = (96, 128), 0.2
+CROP_SIZE, CROP_MARGIN = (96, 128), 0.2
 _USUAL_TEMPORAL_WEIGHT = 300.0
 _UNTRUSTED_QUALITY, _TRUSTED_QUALITY = 0.55, 0.85
 
@@ -78,7 +78,7 @@ class Crops(NamedTuple):
 
 def upright_crops(class_maps: np.ndarray, map_to_picture: np.ndarray, box_to_picture: np.ndarray) -> Crops | None:
     """Give (T, C, h, w) maps as `Crops` if they were cut to the boxes of the (T, 3, 3) `box_to_picture`; else None."""
-    box_to_maps = np.round(np.linalg.solve(map_to_picture, box_to_picture), 6)
+    box_to_maps = np.round(np.linalg.solve(map_to_picture, box_to_picture), 9)
     first = box_to_maps[0]
     is_upright = first[0, 1] == first[1, 0] == 0 and min(first[0, 0], first[1, 1]) > 0
     return Crops(class_maps, first, map_to_picture) if is_upright and np.allclose(box_to_maps, first) else None
@@ -89,9 +89,9 @@ def crops_round_ventricle(
 ) -> Crops:
     """Search (T, C, H, W) maps, whose pixels have the given `aspect`, for the ventricle's box, and cut it out."""
     boxes = np.stack([box_from_map(frame, model.mean, aspect=aspect) for frame in class_maps])
-    crop_to_map = crop_to_picture(boxes, _CROP_SIZE, _CROP_MARGIN, aspect=aspect)
-    cropped = warp_channels(class_maps.astype(np.float32, copy=False), crop_to_map, _CROP_SIZE)
-    return Crops(cropped, box_in_crop(_CROP_SIZE, _CROP_MARGIN), map_to_picture @ crop_to_map)
+    crop_to_map = crop_to_picture(boxes, CROP_SIZE, CROP_MARGIN, aspect=aspect)
+    cropped = warp_channels(class_maps.astype(np.float32, copy=False), crop_to_map, CROP_SIZE)
+    return Crops(cropped, box_in_crop(CROP_SIZE, CROP_MARGIN), map_to_picture @ crop_to_map)
 
 
 def fit_contours(

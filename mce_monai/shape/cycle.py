@@ -7,7 +7,7 @@ from scipy.signal import find_peaks
 USUAL_BEAT_S = 0.85
 _TRIGGERED_INTERVAL_S = 0.25
 _SHORTEST_BEAT = 0.32  # of the usual one
-_LEAST_SWING = 0.03  # of the area; less is the contour's own noise
+LEAST_SWING = 0.03  # of the area; less is the contour's own noise
 _FALL_SHARE = 0.23  # how much of a beat the cavity takes for the middle four fifths of its contraction
 
 
@@ -18,7 +18,7 @@ def is_triggered(times_s: np.ndarray | None) -> bool:
 
 def is_beating(area: np.ndarray) -> bool:
     """Say whether the cavity's (T,) areas vary by more than a contour's noise, which is 3% of the largest."""
-    return len(area) > 1 and bool(np.ptp(area) > _LEAST_SWING * area.max())
+    return len(area) > 1 and bool(np.ptp(area) > LEAST_SWING * area.max())
 
 
 def end_systoles(area: np.ndarray, times_s: np.ndarray | None) -> np.ndarray:

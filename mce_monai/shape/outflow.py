@@ -11,8 +11,6 @@ from mce_monai.imaging.warp import affine, warp
 from mce_monai.shape.boxes import box_matrix
 from mce_monai.shape.detection import Detection
 
-DOUBTFUL = 0.2
-"""Of the A2C frames of CAMUS's training patients, about one in fifty shows more evidence than this."""
 _ACROSS, _BELOW = np.linspace(-0.6, 0.9, 61), np.linspace(0.53, 0.73, 9)  # in box coordinates
 _USUAL_RISE = 0.1  # of the way from the wall's brightness to the blood's
 _SLANTS = (-0.4, 0.0, 0.5, 1.0)

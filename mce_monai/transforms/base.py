@@ -81,8 +81,13 @@ class FindingsForm(DictionaryForm):
     """The dictionary form of a measurement: its `Findings` are added to any that its new key already holds."""
 
     def apply(self, data: Data, key: Hashable, new_key: Hashable, arguments: dict[str, Any]) -> Data:
-        findings, earlier = self.transform(data[key], **arguments), data.get(new_key)
-        return {new_key: earlier + findings if isinstance(earlier, Findings) else findings}
+        return added_findings(data, new_key, self.transform(data[key], **arguments))
+
+
+def added_findings(data: Data, key: Hashable, findings: Findings) -> Data:
+    """Give the entry `key` with `findings` added to any that it holds."""
+    earlier = data.get(key)
+    return {key: earlier + findings if isinstance(earlier, Findings) else findings}
 
 
 class InvertibleForm(DictionaryForm, InvertibleTransform):

@@ -1,7 +1,6 @@
 """Correcting a clip's contours by what a person has traced."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +11,21 @@ from monai.data import MetaTensor
 from monai.transforms import Transform
 
 from mce_monai.clinical.edits import NO_EDITS, Edits
-from mce_monai.clinical.function.areas import cavity_area
-from mce_monai.clinical.function.given_frames import checked_frames
-from mce_monai.compiled import thread_map
-from mce_monai.errors import InputError
-from mce_monai.io.digests import digest
-from mce_monai.shape.corrections import spread_tracings
-from mce_monai.shape.landmarks import CAVITY, WALL, label_from_landmarks, landmarks_from_cavity, landmarks_from_label
-from mce_monai.tensors import as_array, aspect_of, frames_of, is_calibrated, landmarks_of, points_like, points_on
+from mce_monai.pipeline.contours import Contours
+from mce_monai.pipeline.corrections import Segmentation, correct, take_in
+from mce_monai.tensors import as_array, frames_of, is_calibrated, points_like, points_on
 from mce_monai.transforms.base import Data, DictionaryForm
-from mce_monai.transforms.load import LoadLabelMap
-from mce_monai.transforms.placement import PlaceLabel
-
-_UNTOUCHED = 0.002  # of a frame's labelled pixels; rounding a stored contour changes fewer
+from mce_monai.transforms.entries import contours_of
 
 
 def _as_loaded(landmarks: MetaTensor) -> MetaTensor:
     """A blank picture on the grid of the file that the landmarks' picture was loaded from."""
     meta = landmarks.meta
     blank = torch.zeros((), dtype=torch.uint8).expand(1, *as_array(meta["spatial_shape"]).tolist())
-    return MetaTensor(blank, torch.as_tensor(meta["original_affine"]), {"calibrated": is_calibrated(landmarks)})
+    affine = meta["original_affine"]
+    return MetaTensor(
+        blank, torch.as_tensor(affine), {"calibrated": is_calibrated(landmarks), "original_affine": affine}
+    )
 
 
 class ApplySegmentation(Transform):
@@ -50,66 +44,32 @@ class ApplySegmentation(Transform):
     def __call__(
         self, landmarks: MetaTensor, edits: Edits = NO_EDITS, magnification: NdarrayOrTensor | None = None
     ) -> MetaTensor:
-        return self.spread(landmarks, self.taken_in(landmarks, edits, self.path), magnification)
+        return self.corrected(landmarks, edits, magnification=magnification)[0]
 
-    def spread(self, landmarks: MetaTensor, edits: Edits, magnification: NdarrayOrTensor | None = None) -> MetaTensor:
-        """Give the landmarks as the tracings of `edits` correct them, though not across a change of `magnification`."""
-        if not edits.tracings:
-            return landmarks
-        points, square = landmarks_of(landmarks), np.array([1, aspect_of(landmarks)])
-        frames = checked_frames("the tracings", list(edits.tracings), len(points))
-        traced = points_on(points_like(np.array(list(edits.tracings.values())), _as_loaded(landmarks)), landmarks)
-        pieces = None if magnification is None else as_array(magnification)
-        corrected = spread_tracings(points * square, dict(zip(frames, traced * square, strict=True)), pieces) / square
-        corrected[frames] = traced
-        return points_like(corrected, landmarks)
+    def corrected(
+        self,
+        landmarks: MetaTensor,
+        edits: Edits = NO_EDITS,
+        segmentation: PathLike | np.ndarray | None = None,
+        earlier_landmarks: np.ndarray | None = None,
+        **contour_entries: Any,
+    ) -> tuple[MetaTensor, Edits, Contours | None]:
+        """Give the corrected landmarks, the edits with the label map's tracings and, with any tracing, the contours.
 
-    def taken_in(
-        self, landmarks: MetaTensor, edits: Edits, path: PathLike | None, earlier_landmarks: np.ndarray | None = None
-    ) -> Edits:
-        """Give `edits` with the tracings of the label map at `path`, unless they hold that map's already.
-
-        The map may be one that we wrote. A frame that shows the fitted, the corrected or the (T, 76, 2)
-        `earlier_landmarks` is then no tracing, since nobody has touched it.
+        A `segmentation` replaces this transform's own, and the other arguments are a case's entries of the same names.
         """
-        before = edits.given.get("segmentation", {})
-        if path is None or before.get("digest") == (own_digest := digest(Path(path))):
-            return edits
+        labels = self.path if segmentation is None else segmentation
+        if labels is None and not edits.tracings:
+            return landmarks, edits, None
         grid = _as_loaded(landmarks)
-        ours = [points_on(points, grid) for points in (self.spread(landmarks, edits), landmarks)]
-        if earlier_landmarks is not None and earlier_landmarks.shape == ours[0].shape:
-            ours.append(earlier_landmarks)
-
-        def tracing_in(frame: int) -> list[list[float]] | None:
-            label = labels[frame]
-            try:
-                return _tracing(label, [points[frame] for points in ours], aspect_of(grid))
-            except InputError as error:
-                raise InputError(f"frame {frame}: {error}") from None
-
-        try:
-            labels = frames_of(PlaceLabel()(LoadLabelMap()(path), grid))[:, 0]
-            if not (labelled := np.flatnonzero(labels.max(axis=(1, 2))).tolist()):
-                raise InputError("it labels nothing as 1 (cavity) or 2 (wall)")
-            found = dict(zip(labelled, thread_map(tracing_in, labelled), strict=True))
-        except InputError as error:
-            raise InputError(f"segmentation {Path(path).name}: {error}") from None
-        withdrawn = {frame: None for frame in before.get("frames", ()) if frame not in found}
-        tracings = {frame: points for frame, points in found.items() if points is not None}
-        frames = sorted({*before.get("frames", ()), *tracings} - set(withdrawn))
-        given = edits.given | {"segmentation": {"digest": own_digest, "frames": frames}}
-        return edits.patched({"tracings": withdrawn | tracings, "given": given})
-
-
-def _tracing(label: np.ndarray, ours: list[np.ndarray], aspect: float) -> list[list[float]] | None:
-    """One frame's landmarks, or None if its label map is a drawing of one of `ours`."""
-    has_wall = (label == WALL).any()
-    for drawn in (label_from_landmarks(points, label.shape) for points in ours):
-        if np.count_nonzero(label != (drawn if has_wall else drawn == CAVITY)) <= _UNTOUCHED * np.count_nonzero(label):
-            return None
-    if has_wall:
-        return landmarks_from_label(label, aspect=aspect).tolist()
-    return landmarks_from_cavity(label == CAVITY, ours[0], aspect=aspect).tolist()
+        contours = contours_of(landmarks, grid, **contour_entries)
+        if labels is not None:
+            given = Segmentation(labels if isinstance(labels, np.ndarray) else Path(labels), earlier_landmarks)
+            edits = take_in(given, edits, contours, frames_of(grid).shape[2:])
+        if not edits.tracings:
+            return landmarks, edits, None
+        contours = correct(contours, edits)
+        return points_like(points_on(points_like(contours.landmarks, grid), landmarks), landmarks), edits, contours
 
 
 class ApplySegmentationd(DictionaryForm):
@@ -144,16 +104,12 @@ class ApplySegmentationd(DictionaryForm):
         self.beat_curve_key = beat_curve_key
 
     def apply(self, data: Data, key: Hashable, new_key: Hashable, arguments: dict[str, Any]) -> Data:
-        path, edits = arguments.get("segmentation", self.transform.path), arguments.get("edits", NO_EDITS)
-        edits = self.transform.taken_in(data[key], edits, path, arguments.get("earlier_landmarks"))
-        added: Data = {new_key: self.transform.spread(data[key], edits, arguments.get("magnification"))}
-        if not edits.tracings:
-            return added
-        traced = np.isin(np.arange(len(data[key])), list(edits.tracings))
-        added[self.optional["edits"]] = edits
-        if traced.mean() <= 0.5:
-            added[self.beat_curve_key] = cavity_area(landmarks_of(data[key]))
-        if (fit := arguments.get("fit")) is not None:
-            uncertainty = fit.uncertainty_px * ~traced[:, None]
-            added[self.optional["fit"]] = replace(fit, traced=traced, uncertainty_px=uncertainty)
-        return added
+        landmarks, edits, contours = self.transform.corrected(data[key], **arguments)
+        if contours is None:
+            return {new_key: landmarks}
+        added = {
+            self.optional["edits"]: edits,
+            self.beat_curve_key: contours.beat_curve,
+            self.optional["fit"]: contours.fit,
+        }
+        return {new_key: landmarks} | {name: value for name, value in added.items() if value is not None}

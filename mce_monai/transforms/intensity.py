@@ -1,17 +1,12 @@
 """Grey-level transforms of pictures, (1, X, Y), and clips, (1, X, Y, T). Their results have 8 bits."""
 
-import math
-
-import numpy as np
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from mce_monai.compiled import chunks, thread_map
 from mce_monai.imaging.intensity import equalize
-from mce_monai.imaging.polygons import polygon_mask
-from mce_monai.imaging.sector import SAMPLED_FRAMES, find_sector
-from mce_monai.tensors import as_grey_levels, grey_frames_of, image_like, outline_in_world, precise_frames_of
+from mce_monai.pipeline.reading import isolate_sector
+from mce_monai.tensors import grey_frames_of, image_like, outline_in_world, scan_of
 from mce_monai.transforms.base import DictionaryForm
 
 
@@ -28,14 +23,8 @@ class IsolateSector(Transform):
         self.in_place = in_place
 
     def __call__(self, image: NdarrayOrTensor) -> MetaTensor:
-        frames = precise_frames_of(image)
-        outline = find_sector(as_grey_levels(frames[:: math.ceil(len(frames) / SAMPLED_FRAMES)]))
-        kept, inside = (
-            frames if self.in_place else np.empty_like(frames),
-            polygon_mask(outline, frames.shape[1:]).view(np.uint8),
-        )
-        thread_map(lambda part: np.multiply(frames[part], inside, out=kept[part]), chunks(len(frames)))
-        return image_like(kept[:, None], image, sector_outline=outline_in_world(outline, image))
+        scan = isolate_sector(scan_of(image), in_place=self.in_place)
+        return image_like(scan.levels[:, None], image, sector_outline=outline_in_world(scan.outline, image))
 
 
 class IsolateSectord(DictionaryForm):

@@ -112,13 +112,21 @@ class ThinWalld(DictionaryForm):
 
 
 class LandmarksToLabel(Transform):
-    """Draws landmarks as an 8-bit label map on the grid of `image`, which may be another one than theirs."""
+    """Draws landmarks as an 8-bit label map on the grid of `image`, which may be another one than theirs.
+
+    Args:
+        as_clip: give a lone picture's map a time axis too, as MONAI Label needs to write it.
+    """
+
+    def __init__(self, as_clip: bool = False) -> None:
+        self.as_clip = as_clip
 
     def __call__(self, landmarks: NdarrayOrTensor, image: NdarrayOrTensor) -> MetaTensor:
         landmarks_of(landmarks)
         shape = frames_of(image).shape[2:]
         frames = label_from_landmarks(points_on(landmarks, image), shape)
-        return image_like(frames[:, None], image)
+        label = image_like(frames[:, None], image)
+        return label.reshape(*label.shape[:3], -1) if self.as_clip else label  # type: ignore[return-value]
 
 
 class LandmarksToLabeld(DictionaryForm):
@@ -130,9 +138,10 @@ class LandmarksToLabeld(DictionaryForm):
         new_keys: KeysCollection | None = None,
         allow_missing_keys: bool = False,
         *,
+        as_clip: bool = False,
         image_key: Hashable = "image",
     ) -> None:
-        super().__init__(LandmarksToLabel(), keys, new_keys, allow_missing_keys, required={"image": image_key})
+        super().__init__(LandmarksToLabel(as_clip), keys, new_keys, allow_missing_keys, required={"image": image_key})
 
 
 class LandmarksToBox(Transform):

@@ -9,22 +9,12 @@ from monai.data import MetaTensor
 from monai.transforms import Transform
 
 from mce_monai.clinical.edits import NO_EDITS, Edits
-from mce_monai.errors import InputError
-from mce_monai.io.reader import read_clip, read_label_map
+from mce_monai.io.reader import read_label_map
+from mce_monai.pipeline.options import Options
+from mce_monai.pipeline.reading import flips_of, load_scan
 from mce_monai.shape.landmarks import CAVITY, WALL
-from mce_monai.tensors import tensor_from_clip
+from mce_monai.tensors import tensor_from_clip, tensor_from_scan
 from mce_monai.transforms.base import DictionaryForm
-
-
-def positive_numbers(name: str, value: object, count: int) -> np.ndarray:
-    """Give the setting `name`, which is one number or `count` of them, as `count` positive numbers."""
-    try:
-        numbers = np.broadcast_to(np.array(value, dtype=float), count)
-    except (ValueError, TypeError):
-        numbers = np.array([np.nan])
-    if not (np.isfinite(numbers) & (numbers > 0)).all():
-        raise InputError(f"{name} must be a positive number" + (f", or {count} of them" if count > 1 else ""))
-    return numbers
 
 
 class LoadUltrasound(Transform):
@@ -53,34 +43,23 @@ class LoadUltrasound(Transform):
         apex_down: bool = False,
         precise: bool = False,
     ) -> None:
-        self.spacing_mm = None if spacing_mm is None else positive_numbers("spacing_mm", spacing_mm, 2)
-        self.frame_rate = None if frame_rate is None else positive_numbers("frame_rate", frame_rate, 1)[0]
-        self.precise = precise
-        self.pane, self.tint, self.flips = pane, tint, np.where([mirrored, apex_down], -1.0, 1.0)
+        self.options = Options.of("segment", spacing_mm=spacing_mm, frame_rate=frame_rate, pane=pane, tint=tint)
+        self.flips, self.precise = flips_of(mirrored, apex_down), precise
 
     def __call__(
         self, source: PathLike | np.ndarray, frame_rate: float | None = None, edits: Edits = NO_EDITS
     ) -> MetaTensor:
-        is_array = isinstance(source, np.ndarray)
-        clip = read_clip(
+        scan = load_scan(
             source if isinstance(source, np.ndarray) else Path(source),
-            pane=self.pane,
-            tint=self.tint,
+            spacing_mm=self.options.spacing_mm,
+            frame_rate=self.options.frame_rate or frame_rate,
+            pane=self.options.pane,
+            tint=self.options.tint,
+            flips=self.flips,
             precise=self.precise,
+            edits=edits,
         )
-        if edits.spacing_mm is not None or self.spacing_mm is not None:
-            width, height = np.asarray(edits.spacing_mm or self.spacing_mm).tolist()
-            clip.spacing_mm, clip.aspect = (width, height), height / width
-            clip.notes = [note for note in clip.notes if not note.startswith("calibration")]
-        if rate := self.frame_rate or frame_rate:
-            numbers = np.arange(len(clip.frames)) if clip.frame_numbers is None else clip.frame_numbers
-            clip.times_s = (numbers - numbers[0]) / rate
-            clip.r_waves_s = None  # they are on the file's own clock
-        image = tensor_from_clip(clip, "" if is_array else str(source))
-        image.meta["flips"] = (
-            self.flips if edits.mirrored is None else np.where([edits.mirrored, bool(edits.apex_down)], -1.0, 1.0)
-        )
-        return image
+        return tensor_from_scan(scan)
 
 
 class LoadUltrasoundd(DictionaryForm):

@@ -4,36 +4,18 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 from monai.config import KeysCollection, PathLike
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
 from mce_monai.errors import InputError
-from mce_monai.io.grids import LPS_TO_RAS, GridFile
+from mce_monai.io.grids import LPS_TO_RAS
 from mce_monai.io.meshes import is_in_ras, mask_from_mesh
-from mce_monai.io.volumes import read_volume, volume_from_array
-from mce_monai.tensors import with_meta
+from mce_monai.io.volumes import read_volume
+from mce_monai.pipeline.options import Options
+from mce_monai.pipeline.volumes import load_volumes, scan_of_file
+from mce_monai.tensors import tensor_from_volumes
 from mce_monai.transforms.base import DictionaryForm
-from mce_monai.transforms.load import positive_numbers
-
-
-def _tensor(values: np.ndarray, file: GridFile, name: str) -> MetaTensor:
-    """(X, Y, Z, T) values on the grid of `file` as a tensor."""
-    count = values.shape[3]
-    return with_meta(
-        (values[..., 0] if count == 1 else values)[None],
-        None,
-        affine=torch.tensor(file.affine_mm),
-        original_affine=file.affine_mm,
-        spatial_shape=np.array(values.shape[:3]),
-        filename_or_obj=name,
-        calibrated=not (file.declared_mm_per_unit is None and np.allclose(file.spacing, 1)),
-        frame_times_s=file.times_s
-        if file.times_s is not None and len(file.times_s) == count
-        else np.full(count, np.nan),
-        notes="the file's spacing is in metres; it was converted to millimetres" if file.mm_per_unit == 1000 else "",
-    )
 
 
 class LoadVolume(Transform):
@@ -46,19 +28,11 @@ class LoadVolume(Transform):
     """
 
     def __init__(self, spacing_mm: float | Sequence[float] | None = None) -> None:
-        self.spacing_mm = None if spacing_mm is None else positive_numbers("spacing_mm", spacing_mm, 3)
+        self.spacing_mm = Options.of("segment3d", spacing_mm=spacing_mm).spacing_mm
 
     def __call__(self, source: PathLike | np.ndarray, frame: int | None = None) -> MetaTensor:
-        if not isinstance(source, np.ndarray):
-            file, name = read_volume(Path(source), self.spacing_mm), str(source)
-        elif self.spacing_mm is None:
-            raise InputError("an array has no voxel size, and the forests need one: give spacing_mm")
-        else:
-            file, name = volume_from_array(source, self.spacing_mm), ""
-        values = file.values if frame is None else file.values[..., [frame]]
-        if values.dtype not in (np.uint8, np.int16):  # torch has few operations on wide unsigned or byte-swapped types
-            values = values.astype(np.float32, copy=False)
-        return _tensor(values, file, name)
+        source = source if isinstance(source, np.ndarray) else Path(source)
+        return tensor_from_volumes(load_volumes(source, self.spacing_mm, frame))
 
 
 class LoadVolumed(DictionaryForm):
@@ -107,7 +81,7 @@ class LoadVolumeLabel(Transform):
                 label[file.values == 255] = self.new_values[0]
         if not label.any():
             raise InputError(f"the annotation marks no voxel with {' or '.join(map(str, self.values))}")
-        return _tensor(label, file, str(path))
+        return tensor_from_volumes(scan_of_file(label, file, Path(path)))
 
 
 class LoadVolumeLabeld(DictionaryForm):

@@ -2,37 +2,18 @@
 
 from collections.abc import Hashable
 
-import numpy as np
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import Transform
 
+from mce_monai.clinical.checks import judge
 from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.function.areas import cavity_area
-from mce_monai.clinical.function.given_frames import Frames, check_pairs, given_beats
-from mce_monai.clinical.function.pairs import measure_biplane
-from mce_monai.clinical.function.sizes import measure_areas
-from mce_monai.clinical.function.ventricle import measure_function
-from mce_monai.clinical.quality.contours import assess_contours, lost_frames
+from mce_monai.clinical.function.given_frames import Frames, check_pairs
+from mce_monai.clinical.function.pairs import measure_biplane, paired_with
+from mce_monai.pipeline.measures import area_findings, fit_findings, function_findings
 from mce_monai.shape.contours import FitQuality
-from mce_monai.tensors import (
-    as_array,
-    frame_times_of,
-    landmarks_of,
-    r_waves_of,
-    spacing_mm_of,
-    to_square_pixels,
-)
 from mce_monai.transforms.base import FindingsForm
-
-
-def _pixel_width_mm(landmarks: NdarrayOrTensor) -> float | None:
-    spacing = spacing_mm_of(landmarks)
-    return None if spacing is None else float(spacing[0])
-
-
-def _optional(values: NdarrayOrTensor | None) -> np.ndarray | None:
-    return None if values is None else as_array(values)
+from mce_monai.transforms.entries import contours_of
 
 
 class AssessFit(Transform):
@@ -51,14 +32,8 @@ class AssessFit(Transform):
     def __call__(
         self, landmarks: NdarrayOrTensor, fit: FitQuality, pass_agreement: NdarrayOrTensor | float = 1.0
     ) -> Findings:
-        return assess_contours(
-            landmarks_of(landmarks) @ to_square_pixels(landmarks),
-            fit,
-            pass_agreement=as_array(pass_agreement),
-            pixel_width_mm=_pixel_width_mm(landmarks),
-            review_below=self.review_below,
-            fail_below=self.fail_below,
-        )
+        findings = fit_findings(contours_of(landmarks, fit=fit, pass_agreement=pass_agreement), self.review_below)
+        return judge(findings, {"no_ventricle": self.fail_below})
 
 
 class AssessFitd(FindingsForm):
@@ -89,9 +64,7 @@ class MeasureAreas(Transform):
     """Measures each frame's cavity and wall: in pixels, and in square millimetres if the pixel size is known."""
 
     def __call__(self, landmarks: NdarrayOrTensor, magnification: NdarrayOrTensor | None = None) -> Findings:
-        points, width_mm = landmarks_of(landmarks), _pixel_width_mm(landmarks)
-        pixel_mm2 = None if width_mm is None else width_mm**2 * np.linalg.det(to_square_pixels(landmarks))
-        return measure_areas(points, pixel_mm2, frame_times_of(landmarks, len(points)), _optional(magnification))
+        return area_findings(contours_of(landmarks, magnification=magnification))
 
 
 class MeasureAreasd(FindingsForm):
@@ -124,7 +97,7 @@ class MeasureFunction(Transform):
 
     def __init__(self, ed_frames: Frames = None, es_frames: Frames = None) -> None:
         check_pairs(ed_frames, es_frames)
-        self.ed_frames, self.es_frames = ed_frames, es_frames
+        self.given = {"ed_frames": ed_frames, "es_frames": es_frames}
 
     def __call__(
         self,
@@ -135,24 +108,8 @@ class MeasureFunction(Transform):
         edits: Edits = NO_EDITS,
         beat_curve: NdarrayOrTensor | None = None,
     ) -> Findings:
-        width_mm = _pixel_width_mm(landmarks)
-        points = landmarks_of(landmarks) @ to_square_pixels(landmarks) * (width_mm or 1.0)
-        times_s = frame_times_of(landmarks, len(points))
-        area = cavity_area(points) if beat_curve is None else as_array(beat_curve)
-        frames = (edits.ed_frames, edits.es_frames) if edits.es_frames else (self.ed_frames, self.es_frames)
-        return measure_function(
-            points,
-            in_mm=width_mm is not None,
-            times_s=times_s,
-            unusable=_optional(skipped),
-            r_waves_s=r_waves_of(landmarks),
-            magnification=_optional(magnification),
-            uncertainty=None if fit is None else fit.uncertainty_px * (width_mm or 1.0),
-            lost=None if fit is None else lost_frames(points / (width_mm or 1.0), fit),
-            given=given_beats(*frames, area, times_s),
-            edits=edits,
-            beat_curve=area,
-        )
+        contours = contours_of(landmarks, flash=skipped, magnification=magnification, fit=fit, beat_curve=beat_curve)
+        return judge(function_findings(contours, edits.with_defaults(self.given)))
 
 
 class MeasureFunctiond(FindingsForm):
@@ -196,7 +153,9 @@ class MeasureBiplane(Transform):
     def __call__(
         self, findings: Findings, partner_findings: Findings | None = None, partner_name: str = ""
     ) -> Findings:
-        return Findings() if partner_findings is None else measure_biplane(partner_findings, findings, partner_name)
+        if partner_findings is None:
+            return Findings()
+        return judge(measure_biplane(partner_findings, findings) + paired_with(partner_findings, partner_name))
 
 
 class MeasureBiplaned(FindingsForm):

@@ -5,29 +5,13 @@ from collections.abc import Hashable
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import Transform
 
+from mce_monai.clinical.checks import judge
 from mce_monai.clinical.edits import NO_EDITS, Edits
-from mce_monai.clinical.findings import Findings, Row, rows_of
-from mce_monai.clinical.function.atrium import measure_atrium
-from mce_monai.clinical.function.beats import Beat
-from mce_monai.clinical.function.strain import measure_strain
-from mce_monai.clinical.perfusion.flash import flash_frames
-from mce_monai.clinical.quality.coverage import assess_coverage, assess_visibility
-from mce_monai.clinical.segments import segments_in
-from mce_monai.tensors import (
-    aspect_of,
-    fan_of,
-    grey_frames_of,
-    is_mirrored,
-    landmarks_of,
-    points_on,
-    spacing_mm_of,
-    to_square_pixels,
-)
+from mce_monai.clinical.findings import Findings
+from mce_monai.pipeline.measures import atrium_findings, coverage_findings, strain_findings
+from mce_monai.tensors import scan_of
 from mce_monai.transforms.base import FindingsForm
-
-
-def _used_beats(findings: Findings) -> list[Row]:
-    return [beat for beat in rows_of(findings.tables.get("beats", {})) if beat["used"]]
+from mce_monai.transforms.entries import contours_of
 
 
 class AssessCoverage(Transform):
@@ -37,10 +21,7 @@ class AssessCoverage(Transform):
     """
 
     def __call__(self, landmarks: NdarrayOrTensor, image: NdarrayOrTensor) -> Findings:
-        square = to_square_pixels(image)
-        points, frames = landmarks_of(points_on(landmarks, image)), grey_frames_of(image)
-        coverage = assess_coverage(points @ square, fan_of(image) @ square)
-        return coverage + assess_visibility(frames, points, flash_frames(frames))
+        return judge(coverage_findings(scan_of(image), contours_of(landmarks, image)))
 
 
 class AssessCoveraged(FindingsForm):
@@ -66,12 +47,7 @@ class MeasureAtrium(Transform):
     def __call__(
         self, atrium: NdarrayOrTensor, landmarks: NdarrayOrTensor, image: NdarrayOrTensor, findings: Findings
     ) -> Findings:
-        spacing = spacing_mm_of(image)
-        if spacing is None or "esv_ml" not in findings.measures:
-            return Findings()
-        to_mm, es_frames = to_square_pixels(image) * spacing[0], [beat["es_frame"] for beat in _used_beats(findings)]
-        outlines, contours = (points_on(points, image) @ to_mm for points in (atrium, landmarks))
-        return measure_atrium(outlines, contours, es_frames, fan_of(image) @ to_mm)
+        return atrium_findings(scan_of(image), contours_of(landmarks, image, atrium=atrium), findings)
 
 
 class MeasureAtriumd(FindingsForm):
@@ -104,12 +80,7 @@ class MeasureStrain(Transform):
     def __call__(
         self, landmarks: NdarrayOrTensor, image: NdarrayOrTensor, findings: Findings, edits: Edits = NO_EDITS
     ) -> Findings:
-        beats = [Beat(beat["ed_frame"], beat["es_frame"]) for beat in _used_beats(findings)]
-        view = edits.view or self.view
-        segments = () if view is None else segments_in(view, mirrored=is_mirrored(image))
-        return measure_strain(
-            grey_frames_of(image), landmarks_of(points_on(landmarks, image)), beats, aspect_of(image), segments
-        )
+        return strain_findings(scan_of(image), contours_of(landmarks, image), findings, edits.view or self.view)
 
 
 class MeasureStraind(FindingsForm):

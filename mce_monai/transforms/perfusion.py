@@ -1,40 +1,27 @@
 """Finding the flash, and measuring how the wall refills after it."""
 
 from collections.abc import Hashable
-from dataclasses import replace
-from pathlib import Path
 
-import numpy as np
 from monai.config import KeysCollection, NdarrayOrTensor, PathLike
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
+from mce_monai.clinical.checks import judge
 from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.function.given_frames import Frames, checked_frames
-from mce_monai.clinical.perfusion.analysis import Protocol, measure_perfusion
-from mce_monai.clinical.perfusion.echo_power import log_compressed, shown_levels, shown_powers
+from mce_monai.clinical.function.given_frames import Frames
 from mce_monai.clinical.perfusion.flash import flash_frames
-from mce_monai.clinical.segments import segments_in
-from mce_monai.errors import InputError
-from mce_monai.imaging.polygons import polygon_mask
-from mce_monai.imaging.tints import ESTIMATED, MIXED
-from mce_monai.io.tables import read_grey_table
+from mce_monai.pipeline.measures import PerfusionSettings, perfusion_findings
+from mce_monai.pipeline.options import Options
+from mce_monai.pipeline.reading import compress_power
 from mce_monai.tensors import (
-    as_array,
-    aspect_of,
-    frame_times_of,
     grey_frames_of,
     image_like,
-    is_mirrored,
-    landmarks_of,
-    meta_of,
     points_like,
-    points_on,
-    precise_frames_of,
-    sector_of,
+    scan_of,
 )
 from mce_monai.transforms.base import DictionaryForm, FindingsForm
+from mce_monai.transforms.entries import contours_of
 
 
 class CompressPower(Transform):
@@ -46,9 +33,8 @@ class CompressPower(Transform):
     """
 
     def __call__(self, image: NdarrayOrTensor) -> MetaTensor:
-        if (frames := precise_frames_of(image)).dtype == np.uint8:
-            return image_like(frames[:, None], image)
-        return image_like(shown_levels(frames)[:, None], image, is_compressed=True)
+        scan = compress_power(scan_of(image))
+        return image_like(scan.levels[:, None], image, is_compressed=scan.is_compressed or None)
 
 
 class CompressPowerd(DictionaryForm):
@@ -103,19 +89,9 @@ class MeasurePerfusion(Transform):
         es_frames: Frames = None,
         window: float = 0.15,
     ) -> None:
-        if (dynamic_range_db is not None) + (grey_table is not None) + linear != 1:
-            raise InputError("give the grey curve as exactly one of dynamic_range_db, grey_table and linear")
-        if not 0 <= window < 0.5:
-            raise InputError("window must be at least 0 and below 0.5")
-        if dynamic_range_db is not None:
-            curve = log_compressed(dynamic_range_db)
-        else:
-            curve = np.arange(256) / 255 if grey_table is None else read_grey_table(Path(grey_table))
-        segments = segments_in(view)
-        self.protocol = Protocol(segments, curve, flash_end=flash_end, window=window, dynamic_range_db=dynamic_range_db)
-        self.es_frames = es_frames
-        kind = f"{dynamic_range_db:g} dB" if dynamic_range_db else "linear" if linear else "table"
-        self.settings = {"view": view.upper(), "grey_curve": kind, "window": window}
+        curve = {"dynamic_range_db": dynamic_range_db, "grey_table": grey_table, "linear": linear}
+        options = Options.of("perfusion", view=view, flash_end=flash_end, es_frames=es_frames, window=window, **curve)
+        self.settings, self.given = PerfusionSettings.of(options), options.given_frames
 
     def __call__(
         self,
@@ -125,39 +101,9 @@ class MeasurePerfusion(Transform):
         edits: Edits = NO_EDITS,
         beat_curve: NdarrayOrTensor | None = None,
     ) -> Findings:
-        frames, tint = precise_frames_of(image), meta_of(image).get("tint", "none")
-        view = edits.view or str(self.settings["view"])
-        protocol = replace(
-            self.protocol,
-            power_of_level=shown_powers() if meta_of(image).get("is_compressed") else self.protocol.power_of_level,
-            segments=segments_in(view, mirrored=is_mirrored(image)),
-            curve_doubt=self._curve_doubt(tint, bool(meta_of(image).get("is_stretched"))),
-            es_frames=checked_frames("es_frames", edits.es_frames or self.es_frames, len(frames)),
-            flash_end=self.protocol.flash_end if edits.flash_end is None else edits.flash_end,
-            edits=edits,
-        )
-        findings = measure_perfusion(
-            frames,
-            landmarks_of(points_on(landmarks, image)),
-            protocol,
-            times_s=frame_times_of(image, len(frames)),
-            flash=flash_frames(grey_frames_of(image)) if flash is None else as_array(flash),
-            sector=polygon_mask(sector_of(image), frames.shape[1:]),
-            aspect=aspect_of(image),
-            beat_curve=None if beat_curve is None else as_array(beat_curve),
-        )
-        findings.details["perfusion_settings"] = self.settings | {"view": view, "tint": tint}
-        return findings
-
-    def _curve_doubt(self, tint: str, is_stretched: bool) -> str | None:
-        if tint in (ESTIMATED, MIXED):
-            return "the tint is not a known map"
-        # Only ratios of linear powers count, so their scale does not matter.
-        return (
-            "the file does not say which value is white"
-            if is_stretched and self.settings["grey_curve"] != "linear"
-            else None
-        )
+        assert self.settings is not None
+        contours = contours_of(landmarks, image, flash=flash, beat_curve=beat_curve)
+        return judge(perfusion_findings(scan_of(image), contours, self.settings, edits.with_defaults(self.given)))
 
 
 class MeasurePerfusiond(FindingsForm):

@@ -1,7 +1,6 @@
 """Telling what a picture or clip shows before it is segmented."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,18 +8,15 @@ from monai.config import KeysCollection, NdarrayOrTensor
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
+from mce_monai.clinical.checks import judge
 from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.quality.recognition import Recognition, assess_view, recognize
+from mce_monai.clinical.quality.recognition import Recognition, assess_view
 from mce_monai.clinical.views import standard_view
-from mce_monai.imaging.tints import MIXED
-from mce_monai.imaging.warp import warp
 from mce_monai.networks.views import ViewModel
-from mce_monai.shape.detection import sector_view
-from mce_monai.tensors import as_array, geometry_of, grey_frames_of, meta_of, with_meta
+from mce_monai.pipeline.reading import recognize_view
+from mce_monai.tensors import as_array, scan_of, with_meta
 from mce_monai.transforms.base import Data, DictionaryForm, FindingsForm
-
-_FRAMES_TO_JUDGE = 6
 
 
 class RecognizeView(Transform):
@@ -40,17 +36,8 @@ class RecognizeView(Transform):
         self.view = None if view is None else standard_view(view)
 
     def __call__(self, image: NdarrayOrTensor, edits: Edits = NO_EDITS) -> tuple[MetaTensor, Recognition]:
-        frames, geometry, size = grey_frames_of(image), geometry_of(image), (self.model.settings["size"],) * 2
-        sample = frames[np.unique(np.linspace(0, len(frames) - 1, _FRAMES_TO_JUDGE).round().astype(int))]
-
-        def classify(flips: tuple[float, float]) -> np.ndarray:
-            shown = geometry._replace(flips=(geometry.flips[0] * flips[0], geometry.flips[1] * flips[1]))
-            return self.model.probabilities(warp(sample, sector_view(frames.shape[1:], shown, size), size))
-
-        may_mirror, may_invert = (self.right_display and edits.mirrored is None and sign > 0 for sign in geometry.flips)
-        found = recognize(classify, may_mirror=may_mirror and (edits.view or self.view) != "A3C", may_invert=may_invert)
-        found = replace(found, has_colour_flow=meta_of(image).get("tint") == MIXED)
-        return with_meta(as_array(image), image, flips=np.multiply(geometry.flips, found.flips)), found
+        scan, found = recognize_view(scan_of(image), self.model, self.view, self.right_display, edits)
+        return with_meta(as_array(image), image, flips=np.array(scan.flips)), found
 
 
 class RecognizeViewd(DictionaryForm):
@@ -90,7 +77,8 @@ class AssessView(Transform):
 
     def __call__(self, recognition: Recognition, edits: Edits = NO_EDITS) -> Findings:
         is_vouched = self.is_vouched or bool(edits.view or edits.tracings or edits.box)
-        return assess_view(recognition, edits.view or self.view, is_vouched=is_vouched, sides_matter=self.sides_matter)
+        view = edits.view or self.view
+        return judge(assess_view(recognition, view, is_vouched=is_vouched, sides_matter=self.sides_matter))
 
 
 class AssessViewd(FindingsForm):

@@ -8,13 +8,11 @@ from monai.config import KeysCollection, NdarrayOrTensor
 from monai.data import MetaTensor
 from monai.transforms import InvertibleTransform, Transform
 from monai.utils import TraceKeys
-from nibabel.orientations import inv_ornt_aff, io_orientation
 
 from mce_monai.errors import InputError
-from mce_monai.imaging.intensity import to_bytes
+from mce_monai.pipeline.volumes import denoised, upright_grid
 from mce_monai.tensors import affine_of, as_array, is_calibrated, sequence_of, volume_like, volumes_of, with_meta
 from mce_monai.transforms.base import DictionaryForm, InvertibleForm
-from mce_monai.volume.denoise import non_local_means
 from mce_monai.volume.geodesic import geodesic_distance
 from mce_monai.volume.grid import Grid, resample
 from mce_monai.volume.intensity import standardize
@@ -35,9 +33,7 @@ class ResampleVolume(InvertibleTransform):
 
     def __call__(self, image: NdarrayOrTensor) -> MetaTensor:
         affine, shape = volumes_of(image)[0].grid
-        orientation = io_orientation(affine)
-        turned_shape = tuple(shape[axis] for axis in np.argsort(orientation[:, 0]))
-        grid = Grid(affine @ inv_ornt_aff(orientation, shape), turned_shape)
+        grid = upright_grid(Grid(affine, shape))
         result = _resampled(
             image, grid if self.spacing_mm is None else grid.with_spacing(self.spacing_mm), self.nearest
         )
@@ -103,11 +99,7 @@ class DenoiseNonLocalMeans(Transform):
         self.strength = strength
 
     def __call__(self, image: NdarrayOrTensor) -> MetaTensor:
-        frames = []
-        for frame in volumes_of(image):
-            denoised = np.stack([non_local_means(channel, strength=self.strength) for channel in frame.values])
-            frames.append(to_bytes(denoised) if frame.values.dtype == np.uint8 else denoised)
-        return volume_like(frames, image)
+        return volume_like([denoised(frame, self.strength).values for frame in volumes_of(image)], image)
 
 
 class DenoiseNonLocalMeansd(DictionaryForm):

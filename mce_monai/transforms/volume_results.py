@@ -2,31 +2,34 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 
-import numpy as np
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from mce_monai.autocontext.assessment import assess_region
+from mce_monai.clinical.checks import judge
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.function.pairs import measure_ejection
-from mce_monai.clinical.function.sizes import measure_volumes
+from mce_monai.clinical.function.pairs import measure_ejection, paired_with
+from mce_monai.pipeline.volumes import VolumeMaps, draw_masks, region_findings, size_findings
 from mce_monai.tensors import (
     affine_of,
-    as_array,
     frame_times_of,
     is_calibrated,
     meta_of,
+    sequence_of,
     volume_like,
-    volumes_of,
+    volume_scan_of,
 )
 from mce_monai.transforms.base import (
     DictionaryForm,
     FindingsForm,
 )
-from mce_monai.volume.coverage import cavity_doubts
-from mce_monai.volume.grid import Grid
-from mce_monai.volume.masks import draw_mask
+from mce_monai.transforms.entries import optional_array
+
+
+def volume_maps_of(probabilities: NdarrayOrTensor) -> VolumeMaps:
+    """Give (classes, X, Y, Z[, T]) probabilities as the pipeline's stages take them."""
+    scan, agreement = volume_scan_of(probabilities), meta_of(probabilities).get("stage_agreement")
+    return VolumeMaps(scan.frames, scan.file_grid, optional_array(agreement))
 
 
 class ProbabilityToMask(Transform):
@@ -40,14 +43,8 @@ class ProbabilityToMask(Transform):
         self.values = list(values)
 
     def __call__(self, probabilities: NdarrayOrTensor) -> MetaTensor:
-        frames, meta = volumes_of(probabilities), meta_of(probabilities)
-        grid = frames[0].grid
-        if "original_affine" in meta:
-            grid = Grid(as_array(meta["original_affine"]), tuple(as_array(meta["spatial_shape"]).tolist()[:3]))
-        masks = np.zeros((len(frames), 1, *grid.shape), np.uint8)
-        for mask, frame in zip(masks, frames, strict=True):
-            draw_mask(mask, frame, grid, self.values)
-        result = volume_like(masks, probabilities, grid.affine)
+        maps = volume_maps_of(probabilities)
+        result = volume_like(draw_masks(maps, self.values), probabilities, maps.file_grid.affine)
         result.applied_operations = []
         return result
 
@@ -83,16 +80,9 @@ class AssessVolume(Transform):
     def __call__(
         self, probabilities: NdarrayOrTensor, image: NdarrayOrTensor, partner_findings: Findings | None = None
     ) -> Findings:
-        frames, images = volumes_of(probabilities), volumes_of(image, channels=1)
-        agreement = as_array(meta["stage_agreement"]) if "stage_agreement" in (meta := meta_of(probabilities)) else None
-        findings = assess_region(
-            frames, images, self.least_contrast, is_expected=partner_findings is not None, agreement=agreement
-        )
-        if self.is_echo:
-            largest = int(np.argmax([frame.values[1].sum() for frame in frames]))
-            share, reasons = cavity_doubts(frames[largest], images[largest])
-            findings += Findings({"unseen_border_percent": 100 * share}, reasons=reasons)
-        return findings
+        scan, maps = volume_scan_of(image, channels=1), volume_maps_of(probabilities)
+        is_expected = partner_findings is not None
+        return judge(region_findings(scan, maps, self.least_contrast, is_echo=self.is_echo, is_expected=is_expected))
 
 
 class AssessVolumed(FindingsForm):
@@ -132,14 +122,9 @@ class MeasureVolumes(Transform):
         self.classes = classes
 
     def __call__(self, mask: NdarrayOrTensor) -> Findings:
-        masks, voxel_ml = (
-            [frame.values for frame in volumes_of(mask, channels=1)],
-            abs(np.linalg.det(affine_of(mask))) / 1000,
-        )
-        findings = measure_volumes(masks, self.classes, voxel_ml, frame_times_of(mask, len(masks)))
-        if not is_calibrated(mask):
-            findings.reasons.append("the header's spacing is 1 x 1 x 1 with no unit; volumes hold only if that is mm")
-        return findings
+        masks = sequence_of(mask, channels=1)
+        times_s = frame_times_of(mask, len(masks))
+        return judge(size_findings(masks, affine_of(mask), self.classes, times_s, is_calibrated(mask)))
 
 
 class MeasureVolumesd(FindingsForm):
@@ -165,7 +150,9 @@ class MeasureEjection(Transform):
     def __call__(
         self, findings: Findings, partner_findings: Findings | None = None, partner_name: str = ""
     ) -> Findings:
-        return Findings() if partner_findings is None else measure_ejection(partner_findings, findings, partner_name)
+        if partner_findings is None:
+            return Findings()
+        return judge(measure_ejection(partner_findings, findings) + paired_with(partner_findings, partner_name))
 
 
 class MeasureEjectiond(FindingsForm):

@@ -6,13 +6,10 @@ from scipy import ndimage
 from mce_monai.volume.grid import Volume, apply_affine, resample
 
 _WALL_SEEN_MM, _ATRIUM_SEEN_MM = 3.0, 12.0
-_MOST_UNSEEN, _MOST_BASE_UNSEEN = 0.3, 0.4
-_PLAUSIBLE_LENGTH_MM = (45, 135)
-_LEAST_DEPTH_MM = 130  # of an adult's apical sector
 
 
-def cavity_doubts(probabilities: Volume, image: Volume) -> tuple[float, list[str]]:
-    """Give the share of a cavity's surface that was not scanned, and the reasons to review it.
+def cavity_signs(probabilities: Volume, image: Volume) -> dict[str, float]:
+    """Give the shares of a cavity's surface and of its base that were not scanned, and its length, as signs to judge.
 
     Args:
         probabilities: (classes, X, Y, Z), whose class 1 is the cavity at its largest. The probe is at low z.
@@ -36,17 +33,10 @@ def cavity_doubts(probabilities: Volume, image: Volume) -> tuple[float, list[str
 
     share = unseen(surface + _WALL_SEEN_MM * outwards)
     base = unseen(surface[along > along.max() - 0.12 * np.ptp(along)] + _ATRIUM_SEEN_MM * axis)
-    reasons = []
-    if base > _MOST_BASE_UNSEEN:
-        reasons.append("the ventricle's base is outside the volume or at its edge")
-    elif share > _MOST_UNSEEN:
-        reasons.append(f"{share:.0%} of the cavity's surface is outside the sector")
-    extent_mm = float(np.max(image.grid.shape * image.grid.spacing))
-    if not _PLAUSIBLE_LENGTH_MM[0] <= np.ptp(along) <= _PLAUSIBLE_LENGTH_MM[1]:
-        reasons.append(f"the ventricle would be {np.ptp(along):.0f} mm long; check the voxel size")
-    elif np.allclose(image.grid.spacing, 1) and extent_mm < _LEAST_DEPTH_MM:
-        reasons.append(f"voxels of exactly 1 mm would make the volume only {extent_mm:.0f} mm deep; check their size")
-    return share, reasons
+    signs = {"surface_unseen": share, "base_unseen_3d": base, "length_3d_mm": float(np.ptp(along))}
+    if np.allclose(image.grid.spacing, 1):
+        signs["depth_at_1_mm"] = float(np.max(image.grid.shape * image.grid.spacing))
+    return signs
 
 
 def _between_echoes(seen: np.ndarray) -> np.ndarray:

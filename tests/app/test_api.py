@@ -80,7 +80,7 @@ def test_a_result_shows_its_picture_and_its_measures_in_a_notebook(by_command):
         ({"dynamic_range_db": 50}, "unknown key"),
         ({"spacing_mm": -1}, "positive"),
         ({"mirrored": "no"}, "true or false"),
-        ({"tint": "$1/0"}, "must not begin"),
+        ({"tint": "$1/0"}, "name of a Matplotlib map"),
         ({"output_dir": "x"}, "Result.save"),
         ({"model": "missing.pt"}, "no such model file"),
         ({"biplane": True}, "two clips"),

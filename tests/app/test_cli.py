@@ -181,7 +181,7 @@ def test_a_study_merges_views_and_stages_and_survives_a_missing_file(flash_clip,
         ("view,file,subject\nA4C,a,S7\nA2C,b,s7", "'S7' and 's7'"),
         ("view,file,subject,height_cm\nA4C,a,1,1.8", "from 30 to 250"),
         ("view,file,subject\nA4C,a,1\nPLAX,b,1", "line 3: the view"),
-        ("view,file,subject,tint\nA4C,a,1,$x", "not a name"),
+        ("view,file,subject,tint\nA4C,a,1,$x", "name of a Matplotlib map"),
     ],
 )
 def test_a_faulty_study_table_is_refused_before_any_clip_runs(tmp_path, cli, capsys, table, cause):

@@ -17,12 +17,12 @@ from mlflow import MlflowClient
 from phantoms import CINE, ROOT, camus_like, config, contents, load_nifti, read_csv, read_json, save_nifti
 from PIL import Image
 
-from mce_monai.app import outputs
 from mce_monai.app.workflow import run_config
 from mce_monai.engines import BoxTrainer, ForestTrainer
 from mce_monai.errors import InputError
 from mce_monai.io.reader import read_clip
 from mce_monai.networks import MyocardiumModel
+from mce_monai.records import outputs
 
 TRAIN = config("myocardium_2d", "train")
 SMALL = {"box_options": {"size": 32, "widths": [4, 4, 4]}, "crop_size": [24, 32], "reach": 4, "trees": 3, "workers": 0}

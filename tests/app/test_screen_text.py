@@ -9,10 +9,10 @@ import pytest
 from phantoms import CINE, load_nifti, read_csv, read_json, save_dicom, save_video
 from PIL import Image, ImageDraw, ImageFont
 
-from mce_monai.app.readings import change_reading
 from mce_monai.imaging.polygons import polygon_mask
 from mce_monai.imaging.sector import find_sector
 from mce_monai.io.reader import read_clip
+from mce_monai.records.readings import change_reading
 
 BAR = 40
 NAMES = ("white", "shaded", "video", "dicom")

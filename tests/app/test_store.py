@@ -12,8 +12,10 @@ from phantoms import CINE, contents, load_nifti, read_csv, read_json, save_nifti
 from PIL import Image
 
 from mce_monai.app.inputs import case_of
-from mce_monai.app.store import Store
+from mce_monai.app.summary import write_summary
 from mce_monai.io.reader import read_clip
+from mce_monai.records.entries import Entry
+from mce_monai.records.store import Store
 
 FRAMES = read_clip(CINE).frames
 RECORD = {"status": "ok", "reasons": [], "frames": 1, "measures": {}, "input": "x"}
@@ -30,10 +32,10 @@ def names_in(folder):
 
 
 def test_two_inputs_with_one_name_never_share_a_folder_even_across_runs(tmp_path):
-    first, second, third = (case_of(tmp_path / name) for name in ("a/x.png", "b/X.dcm", "c/x.png"))
+    first, second, third = (Entry.of(case_of(tmp_path / name)) for name in ("a/x.png", "b/X.dcm", "c/x.png"))
     store = Store(tmp_path / "out")
-    assert [case["name"] for case in store.reserve([first, second])] == ["x", "X-2"]
-    assert [case["name"] for case in store.reserve([third, second, first])] == ["x-3", "X-2", "x"]
+    assert [case.name for case in store.reserve([first, second])] == ["x", "X-2"]
+    assert [case.name for case in store.reserve([third, second, first])] == ["x-3", "X-2", "x"]
 
 
 def test_two_commands_at_once_keep_both_results(tmp_path):
@@ -48,10 +50,10 @@ def test_two_commands_at_once_keep_both_results(tmp_path):
 def test_many_writers_that_race_for_one_name_all_keep_their_results(tmp_path):
     def write(number):
         store = Store(tmp_path)
-        (case,) = store.reserve([case_of(tmp_path / str(number) / "same.dcm")])
-        record = RECORD | {"source_id": case["source_id"]}
-        store.put(case["name"], record, lambda folder: (folder / "who.txt").write_text(str(number)))
-        store.write_summary()
+        (case,) = store.reserve([Entry.of(case_of(tmp_path / str(number) / "same.dcm"))])
+        record = RECORD | {"source_id": case.source_id}
+        store.put(case.name, record, lambda folder: (folder / "who.txt").write_text(str(number)))
+        write_summary(store)
 
     with ThreadPoolExecutor(8) as writers:
         list(writers.map(write, range(24)))

@@ -11,6 +11,7 @@ from pydicom import uid
 import mce_monai
 from mce_monai.app.workflow import run_config
 from mce_monai.autocontext.assessment import assess_region
+from mce_monai.clinical.checks import judge
 from mce_monai.io.volumes import read_volume
 from mce_monai.networks import AutocontextModel
 from mce_monai.transforms import LoadVolumeLabel
@@ -63,13 +64,17 @@ def test_planes_and_forests_that_disagree_or_are_unsure_ask_for_review():
         [Volume(np.stack([1 - cavity, cavity]), np.eye(4))],
         [Volume(np.uint8(90 - 60 * cavity)[None], np.eye(4))],
     )
-    assert [len(assess_region(found, image, 0, agreement=np.array([own])).reasons) for own in (0.97, 0.8)] == [0, 1]
+    assert [len(judge(assess_region(found, image, 0, agreement=np.array([own]))).reasons) for own in (0.97, 0.8)] == [
+        0,
+        1,
+    ]
     # As sure as the forests were of the lone ES volumes of ACDC that they got wrong.
     unsure = [Volume(np.stack([1 - 0.84 * cavity, 0.84 * cavity]), np.eye(4))]
-    assert assess_region(unsure, image, 0).reasons == ["the forests are unsure of the region"]
+    assert judge(assess_region(unsure, image, 0)).reasons == ["the forests are unsure of the region"]
     # Forests that only follow planes are sure more easily, so they must be surer.
     middling = [Volume(np.stack([1 - 0.86 * cavity, 0.86 * cavity]), np.eye(4))]
-    assert [len(assess_region(middling, image, 0, agreement=own).reasons) for own in (None, np.ones(1))] == [0, 1]
+    alone, after_planes = (judge(assess_region(middling, image, 0, agreement=own)) for own in (None, np.ones(1)))
+    assert (len(alone.reasons), len(after_planes.reasons)) == (0, 1)
 
 
 def test_es_is_cut_in_the_planes_of_its_ed(heart):

@@ -63,6 +63,8 @@ def test_every_item_resolves_under_a_plain_parser(copy, tmp_path, monkeypatch):
         parser = ConfigParser()
         parser.read_config(path)
         parser["bundle_root"] = str(copy)
+        if path.stem == "perfusion":
+            parser.update({"view": "A4C", "linear": True})
         items = {
             key: parser.get_parsed_content(key) for key in parser.get() if key not in ("initialize", "run", "finalize")
         }
@@ -107,26 +109,15 @@ def test_the_2d_network_exports_to_onnx():
         np.testing.assert_allclose(own, expected.detach(), atol=1e-2)
 
 
-@pytest.mark.parametrize(
-    ("name", "other", "shared"),
-    [
-        (
-            "myocardium_2d",
-            "perfusion",
-            ["network_def", "preprocessing", "inferer", "contours", "evaluator", "handlers"],
-        ),
-        ("myocardium_2d", "evaluate", ["network_def", "inferer", "contours"]),
-        ("ventricle_3d", "evaluate", ["network_def", "preprocessing", "inferer", "make_mask", "postprocessing"]),
-    ],
-)
-def test_a_bundles_configs_run_the_same_pipeline(name, other, shared):
-    inference, own = read_json(config(name, "inference")), read_json(config(name, other))
-    if other == "perfusion":  # only it needs more than 8 bits, and knows the grey curve
-        steps = own["preprocessing"]["transforms"]
-        assert steps[0].pop("precise") and steps.pop(1)["_target_"].endswith("CompressPowerd")
-    assert {key: own[key] for key in shared} == {key: inference[key] for key in shared}
-    loading = inference["preprocessing"]["transforms"]
-    assert own["preprocessing"]["transforms"][: len(loading)] == loading
+def test_a_stage_that_is_changed_in_the_inference_is_changed_in_the_other_configs(tmp_path, cli):
+    cli("init", "myocardium_2d", tmp_path)
+    inference = tmp_path / "configs" / "inference.json"
+    inference.write_text(inference.read_text().replace('"$@options.tree_depth"', "3"))
+    for name, keys in {"evaluate": {}, "perfusion": {"view": "A4C", "linear": True}}.items():
+        parser = ConfigParser()
+        parser.read_config(tmp_path / "configs" / f"{name}.json")
+        parser.update(keys)
+        assert parser.evaluator.inferer.tree_depth == 3
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -3,7 +3,8 @@ import pytest
 from scipy import ndimage
 
 from mce_monai.clinical.agreement import agreement
-from mce_monai.clinical.function.areas import jitter
+from mce_monai.clinical.areas import jitter
+from mce_monai.clinical.checks import judge
 from mce_monai.clinical.function.atrium import measure_atrium
 from mce_monai.clinical.function.beats import Beat
 from mce_monai.clinical.function.biplane import biplane
@@ -44,7 +45,7 @@ def test_wall_thickness_is_measured_across_the_wall():
 @pytest.mark.parametrize("timed", [True, False])
 def test_beats_give_the_same_indices_wherever_the_clip_starts(start, timed):
     phases = start + np.arange(140) / 40
-    findings = measure_function(beating(phases), in_mm=True, times_s=phases * 0.9 if timed else None)
+    findings = judge(measure_function(beating(phases), in_mm=True, times_s=phases * 0.9 if timed else None))
     assert findings.measures["ef_percent"] == pytest.approx(48.8, abs=0.5)
     assert findings.measures["contour_strain_percent"] == pytest.approx(-20, abs=0.3)
     assert findings.measures["edv_ml"] == pytest.approx(104.7, rel=0.01)
@@ -55,34 +56,35 @@ def test_beats_give_the_same_indices_wherever_the_clip_starts(start, timed):
 def test_an_ectopic_beat_and_the_next_are_left_out():
     times = np.arange(0, 7, 0.02)
     phases = np.interp(times, [0, 1, 2, 2.55, 3.1, 4.1, 5.1, 6.1, 7.1], np.arange(9)) + 0.9
-    used = measure_function(beating(phases), in_mm=True, times_s=times).tables["beats"]["used"]
+    used = judge(measure_function(beating(phases), in_mm=True, times_s=times)).tables["beats"]["used"]
     assert used[0] and used[-1]
     assert used.count(False) >= 2
 
 
 def test_without_calibration_there_are_ratios_and_no_millimetres():
-    findings = measure_function(beating(np.arange(90) / 40), in_mm=False)
+    findings = judge(measure_function(beating(np.arange(90) / 40), in_mm=False))
     assert findings.measures["ef_percent"] == pytest.approx(48.8, abs=0.5)
     assert not [name for name in [*findings.measures, *findings.tables["frames"]] if name.endswith(("_ml", "_mm"))]
 
 
 def test_part_of_a_beat_asks_for_review_unless_the_frames_are_given():
     landmarks = beating(np.linspace(0.1, 0.3, 10))
-    assert "no whole beat" in measure_function(landmarks, in_mm=True).reasons[0]
-    assert not measure_function(landmarks, in_mm=True, given=[Beat(0, 9)]).reasons
+    assert "no whole beat" in judge(measure_function(landmarks, in_mm=True)).reasons[0]
+    assert not judge(measure_function(landmarks, in_mm=True, given=[Beat(0, 9)])).reasons
 
 
 def test_a_still_or_triggered_clip_has_no_ef():
-    assert "ef_percent" not in measure_function(beating(np.zeros(20)), in_mm=True).measures
+    assert "ef_percent" not in judge(measure_function(beating(np.zeros(20)), in_mm=True)).measures
     assert (
-        "ef_percent" not in measure_function(beating(np.arange(20) / 7), in_mm=True, times_s=np.arange(20.0)).measures
+        "ef_percent"
+        not in judge(measure_function(beating(np.arange(20) / 7), in_mm=True, times_s=np.arange(20.0))).measures
     )
 
 
 @pytest.mark.parametrize("in_mm", [True, False])
 def test_biplane_flags_foreshortening_and_needs_millimetres_for_volumes(in_mm):
-    views = [measure_function(beating(np.arange(90) / 40, length), in_mm=in_mm).details for length in (80, 65)]
-    findings = biplane(*views)
+    views = [judge(measure_function(beating(np.arange(90) / 40, length), in_mm=in_mm)).details for length in (80, 65)]
+    findings = judge(biplane(*views))
     assert findings.measures["biplane_ef_percent"] == pytest.approx(48.8, abs=0.5)
     assert ("biplane_edv_ml" in findings.measures) == in_mm
     assert any("foreshortened" in reason for reason in findings.reasons) == in_mm
@@ -92,7 +94,7 @@ def test_biplane_flags_foreshortening_and_needs_millimetres_for_volumes(in_mm):
 @pytest.mark.parametrize("end", [0.93, 1.0])
 def test_a_loop_from_r_wave_to_r_wave_is_a_whole_beat(per_beat, end):
     phases = np.arange(round(end * per_beat)) / per_beat
-    findings = measure_function(beating(phases), in_mm=True, times_s=0.8 * phases)
+    findings = judge(measure_function(beating(phases), in_mm=True, times_s=0.8 * phases))
     assert not findings.reasons and findings.measures["ef_percent"] == pytest.approx(48.8, abs=1)
 
 
@@ -100,26 +102,31 @@ def test_a_loop_from_r_wave_to_r_wave_is_a_whole_beat(per_beat, end):
 def test_a_clip_without_a_true_ed_or_a_seen_es_asks_for_review_although_it_wobbles(start, stop):
     phases = np.arange(start, stop, 0.02)
     wobble = 1 + 0.003 * np.random.default_rng(1).standard_normal((len(phases), 1, 1))
-    assert "no whole beat" in measure_function(beating(phases) * wobble, in_mm=True, times_s=phases).reasons[0]
+    assert "no whole beat" in judge(measure_function(beating(phases) * wobble, in_mm=True, times_s=phases)).reasons[0]
 
 
 def test_r_waves_mark_ed_and_give_the_rate_of_a_single_beat_unless_the_cavity_contradicts_them():
     phases = np.arange(0, 0.6, 0.02)
     options = {"landmarks": beating(phases), "in_mm": True, "times_s": 0.8 * phases}
-    marked = measure_function(**options, r_waves_s=np.array([0.0, 0.8]))
+    marked = judge(measure_function(**options, r_waves_s=np.array([0.0, 0.8])))
     assert not marked.reasons and marked.measures["heart_rate_bpm"] == pytest.approx(75)
-    assert measure_function(**options).reasons and measure_function(**options, r_waves_s=np.array([0.25])).reasons
+    assert (
+        judge(measure_function(**options)).reasons
+        and judge(measure_function(**options, r_waves_s=np.array([0.25]))).reasons
+    )
 
 
 @pytest.mark.parametrize(("count", "is_enough"), [(9, True), (6, False)])
 def test_an_irregular_rhythm_is_named_and_all_its_beats_count(count, is_enough):
     starts = np.cumsum([0, 0.6, 0.95, 0.55, 1.1, 0.7, 0.5, 0.9, 0.75, 1.0])[: count + 1]
     times = np.arange(0, starts[-1], 0.02)
-    findings = measure_function(
-        beating(np.interp(times, starts, np.arange(count + 1)) + 0.1),
-        in_mm=True,
-        times_s=times,
-        unusable=None if is_enough else (times > 0.6) & (times < 0.65),
+    findings = judge(
+        measure_function(
+            beating(np.interp(times, starts, np.arange(count + 1)) + 0.1),
+            in_mm=True,
+            times_s=times,
+            unusable=None if is_enough else (times > 0.6) & (times < 0.65),
+        )
     )
     assert findings.measures["rhythm"] == "irregular" and "irregular" in " ".join(findings.notes)
     assert findings.measures["beats"] == (8 if is_enough else 4) and bool(findings.reasons) != is_enough
@@ -130,12 +137,14 @@ def test_a_flash_that_hides_a_beat_is_no_ectopic_beat():
     phases = 0.7 + np.arange(280) / 40
     landmarks, flash = beating(phases), (phases > 3.15) & (phases < 3.65)
     landmarks[flash] = landmarks[flash][0]
-    measures = measure_function(landmarks, in_mm=True, times_s=phases, unusable=flash).measures
+    measures = judge(measure_function(landmarks, in_mm=True, times_s=phases, unusable=flash)).measures
     assert (measures["rhythm"], round(measures["heart_rate_bpm"])) == ("regular", 60)
 
 
 def test_a_weak_heart_gets_its_ef_and_a_still_one_a_reason():
-    weak, still = (measure_function(beating(0.7 + np.arange(90) / 30, shrinking=s), in_mm=True) for s in (0.056, 0.005))
+    weak, still = (
+        judge(measure_function(beating(0.7 + np.arange(90) / 30, shrinking=s), in_mm=True)) for s in (0.056, 0.005)
+    )
     assert weak.measures["ef_percent"] == pytest.approx(16, abs=0.5) and not weak.reasons
     assert still.reasons == ["no EF: the cavity hardly changes"]
 
@@ -143,8 +152,8 @@ def test_a_weak_heart_gets_its_ef_and_a_still_one_a_reason():
 @pytest.mark.parametrize("change", [20, 70])
 def test_after_a_change_of_depth_there_are_no_millimetres(change):
     zoom = np.where(np.arange(140) < change, 1, 1.15)
-    findings = measure_function(
-        beating(0.7 + np.arange(140) / 40) * zoom[:, None, None], in_mm=True, magnification=zoom
+    findings = judge(
+        measure_function(beating(0.7 + np.arange(140) / 40) * zoom[:, None, None], in_mm=True, magnification=zoom)
     )
     assert findings.measures["ef_percent"] == pytest.approx(48.8, abs=0.5) and f"frame {change}" in findings.reasons[0]
     assert findings.measures.get("edv_ml") == (pytest.approx(104.7, rel=0.01) if change == 70 else None)
@@ -155,7 +164,7 @@ def test_an_interval_widens_with_the_contours_uncertainty_and_with_the_beats_spr
     def width(uncertainty, unevenness):
         phases = 0.7 + np.arange(160) / 40
         landmarks = np.stack([beating([p], shrinking=0.2 + unevenness * (int(p) % 2))[0] for p in phases])
-        measures = measure_function(landmarks, in_mm=True, uncertainty=np.full((160, 76), uncertainty)).measures
+        measures = judge(measure_function(landmarks, in_mm=True, uncertainty=np.full((160, 76), uncertainty))).measures
         assert measures["edv_low_ml"] < measures["edv_ml"] < measures["edv_high_ml"]
         return measures["ef_high_percent"] - measures["ef_low_percent"]
 
@@ -164,16 +173,18 @@ def test_an_interval_widens_with_the_contours_uncertainty_and_with_the_beats_spr
 
 def test_the_mass_is_that_of_the_shell_round_the_cavity():
     shell = 2 / 3 * np.pi * (35 * 35 * 90 - 25 * 25 * 80) / 1000
-    assert measure_function(beating([0, 0.35]), in_mm=True).measures["mass_g"] == pytest.approx(
+    assert judge(measure_function(beating([0, 0.35]), in_mm=True)).measures["mass_g"] == pytest.approx(
         1.05 * shell, rel=0.07
     )  # the outline tapers to the hinges
 
 
 def test_one_clip_twice_and_two_of_one_view_are_no_biplane_pair():
-    one, other = (measure_function(beating(np.arange(90) / 40, length), in_mm=True).details for length in (80, 78))
-    assert biplane(one, one).reasons == ["the two clips are the same one"]
-    assert "both clips" in biplane(one | {"detected_view": "A4C"}, other | {"detected_view": "A4C"}).reasons[0]
-    assert not biplane(one | {"detected_view": "A4C"}, other | {"detected_view": "A2C"}).reasons
+    one, other = (
+        judge(measure_function(beating(np.arange(90) / 40, length), in_mm=True)).details for length in (80, 78)
+    )
+    assert judge(biplane(one, one)).reasons == ["the two clips are the same one"]
+    assert "both clips" in judge(biplane(one | {"detected_view": "A4C"}, other | {"detected_view": "A4C"})).reasons[0]
+    assert not judge(biplane(one | {"detected_view": "A4C"}, other | {"detected_view": "A2C"})).reasons
 
 
 def screen(left=-100, right=100, bottom=100):
@@ -190,7 +201,7 @@ def test_the_atrium_is_an_ellipsoid_unless_the_picture_cuts_it():
 
 @pytest.mark.parametrize(("fan", "share"), [(screen(), 0), (screen(bottom=3), 22), (screen(-22, 22), 40)])
 def test_the_unseen_share_of_the_border_is_measured(fan, share):
-    findings = assess_coverage(beating([0, 0.3]), fan)
+    findings = judge(assess_coverage(beating([0, 0.3]), fan))
     assert findings.measures["unseen_border_percent"] == pytest.approx(share, abs=8) and bool(findings.reasons) == (
         share > 0
     )

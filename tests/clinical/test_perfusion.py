@@ -5,6 +5,7 @@ import pytest
 from scipy.optimize import least_squares
 
 from mce_monai.app.report.maps import RESERVES, Scale
+from mce_monai.clinical.checks import judge
 from mce_monai.clinical.conclusions.merging import artery_summary, merge_views
 from mce_monai.clinical.conclusions.wording import flow_finding, visit_findings
 from mce_monai.clinical.findings import rows_of
@@ -53,7 +54,7 @@ def analyse(
         frames.append(to_bytes(255 * (1 + np.log10(power) / 5) + dither))
     frames = np.stack(frames)
     arguments = {"times_s": times, "flash": flash_frames(frames), "sector": np.ones(LABEL.shape, bool)} | changes
-    findings = measure_perfusion(frames, np.tile(LANDMARKS, (len(frames), 1, 1)), protocol, **arguments)
+    findings = judge(measure_perfusion(frames, np.tile(LANDMARKS, (len(frames), 1, 1)), protocol, **arguments))
     return rows_of(findings.tables["perfusion"]), findings
 
 
@@ -199,7 +200,7 @@ def test_a_flash_that_was_not_recorded_is_found_from_the_wall():
     walls = [0.1 * (1 - (time > 2) * np.exp(-0.5 * abs(time - 2.3))) for time in times]
     frames = np.stack([to_bytes(255 * (1 + np.log10(0.25 * np.choose(LABEL, [0.003, 1, wall])) / 5)) for wall in walls])
     arguments = {"times_s": times, "flash": flash_frames(frames), "sector": np.ones(LABEL.shape, bool)}
-    findings = measure_perfusion(frames, np.tile(LANDMARKS, (14, 1, 1)), PROTOCOL, **arguments)
+    findings = judge(measure_perfusion(frames, np.tile(LANDMARKS, (14, 1, 1)), PROTOCOL, **arguments))
     assert findings.measures["flash_end_frame"] == 3
     assert findings.tables["perfusion"]["beta_per_s"] == pytest.approx([0.5] * 7, rel=0.04)
 

@@ -22,7 +22,6 @@ from pydicom.encaps import encapsulate
 from scipy import ndimage
 
 import mce_monai
-from mce_monai.app.bundles import bundle_config
 from mce_monai.app.inputs import find_inputs
 from mce_monai.app.workflow import run_config
 from mce_monai.datasets.simulated_clips import as_jpeg, write_cine
@@ -31,6 +30,7 @@ from mce_monai.imaging.tints import find_tint, tint_colours
 from mce_monai.io.dicom_segmentation import write_dicom_segmentation
 from mce_monai.io.masks import write_mask
 from mce_monai.io.reader import read_clip, read_label_map
+from mce_monai.shipped import bundle_config
 from mce_monai.transforms import LoadLabelMap, LoadUltrasound, PlaceLabel
 
 FRAMES, LABELS = map(np.stack, zip(*(bmode(ventricle(0, 0.03 * n), n) for n in range(20)), strict=True))

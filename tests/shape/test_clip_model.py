@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from phantoms import ventricle
 
-from mce_monai.clinical.function.areas import cavity_area, jitter
+from mce_monai.clinical.areas import cavity_area, jitter
 from mce_monai.shape.clip_model import _third_derivative, misfits, smooth_clip
 from mce_monai.shape.cycle import beat_frames
 from mce_monai.shape.tracking import companions, strays, usual_boxes

@@ -132,9 +132,9 @@ def test_the_fit_takes_any_networks_map_of_the_whole_picture(turns, channels):
     assert dice(label_from_landmarks(landmarks.numpy()[0], label.shape) == 2, label == 2) > 0.92
 
 
-def test_the_fit_refuses_logits():
-    with pytest.raises(InputError, match="softmax"):
-        t.FitShape(prior())(torch.randn(3, 20, 20))
+def test_the_fit_refuses_maps_that_are_not_finite():
+    with pytest.raises(InputError, match="finite"):
+        t.FitShape(prior())(torch.full((3, 20, 20), torch.nan))
 
 
 def test_a_corrected_mask_is_taken_as_it_is_and_the_other_frames_follow(tmp_path):

@@ -25,7 +25,6 @@ from mce_monai.app.exam.table import (
 from mce_monai.app.inputs import each_once, search_inputs
 from mce_monai.app.options import RowParser
 from mce_monai.app.report.pages import templates
-from mce_monai.app.store import CLIPS, CLIPS_PAGE, Store, reading_of, stored_record
 from mce_monai.app.study import analyse, reserve_rows, run_study
 from mce_monai.app.study_rows import study_row
 from mce_monai.compiled import chunks, thread_count, thread_map
@@ -34,7 +33,10 @@ from mce_monai.io.dicom_header import Origin, origin_of
 from mce_monai.io.files import write_text
 from mce_monai.io.names import real_path
 from mce_monai.networks.box import one_thread_per_operation
+from mce_monai.pipeline.options import FILE_OPTIONS
 from mce_monai.ranks import gathered, join, on_first_rank, rank, rank_count
+from mce_monai.records.staging import stored_record
+from mce_monai.records.store import CLIPS, CLIPS_PAGE, Store, reading_of
 
 logger = logging.getLogger(__name__)
 
@@ -99,8 +101,7 @@ def _are_ok(candidates: Sequence[Candidate], store: Store, defaults: Mapping[str
     cases = reserve_rows(rows, store.folder, store)
     analyse(list(zip(rows, cases, strict=True)), store)
     verdicts = [
-        (stored_record(folder)["status"], reading_of(folder).state)
-        for folder in (store.folder / c["name"] for c in cases)
+        (stored_record(folder)["status"], reading_of(folder).state) for folder in (store.folder / c.name for c in cases)
     ]
     return [state == "signed" or (status == "ok" and state == "open") for status, state in verdicts]
 
@@ -148,9 +149,7 @@ def confirm(store: Store, name: str, changes: Cells) -> None:
     reading_of(store.folder / name).require_open()
     rows = read_clips(store.folder)
     rows[row["file"]] = row | changes | {"use": "yes", "confirmed": "yes", "reason": BY_A_PERSON}
-    defaults = {
-        key: Path(value) if key in ("model", "grey_table") else value for key, value in study["defaults"].items()
-    }
+    defaults = {key: Path(value) if key in FILE_OPTIONS else value for key, value in study["defaults"].items()}
     study_row(
         store.folder / CLIPS, rows[row["file"]], RowParser(), defaults
     )  # refuses a wrong cell before it is written

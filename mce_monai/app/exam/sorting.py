@@ -3,35 +3,38 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from mce_monai import __version__
-from mce_monai.app.bundles import shipped_bundle
 from mce_monai.app.report.overlay import REFUSED_BLUR, display_levels
 from mce_monai.app.report.pictures import jpeg
-from mce_monai.app.store import SORTED, THUMBNAILS
+from mce_monai.clinical.checks import RefusalError, reasons_for, refuse_unmeasurable
 from mce_monai.clinical.perfusion.flash import flash_frames
-from mce_monai.clinical.quality.recognition import Recognition, assess_view
+from mce_monai.clinical.quality.recognition import assess_view
 from mce_monai.errors import InputError, one_line
 from mce_monai.imaging.sector import outline_bounds
 from mce_monai.imaging.warp import view_matrix, warp
+from mce_monai.io.clip import Clip
 from mce_monai.io.digests import digest
 from mce_monai.io.files import replacing, write_json
 from mce_monai.io.names import real_path
 from mce_monai.io.reader import read_clip
-from mce_monai.networks import ModalityModels, ViewModel
-from mce_monai.shape.outflow import DOUBTFUL, outflow_evidence
-from mce_monai.tensors import aspect_of, geometry_of, grey_frames_of, sector_of, tensor_from_clip
-from mce_monai.transforms import IsolateSector, RecognizeView
+from mce_monai.pipeline.maps import Search, find_ventricle
+from mce_monai.pipeline.measures import view_findings
+from mce_monai.pipeline.models import ClipModels
+from mce_monai.pipeline.options import Options
+from mce_monai.pipeline.reading import isolate_sector, recognize_view
+from mce_monai.records.store import SORTED, THUMBNAILS
+from mce_monai.scans import Scan
+from mce_monai.shape.modality import modality_evidence
+from mce_monai.version import __version__
 
 _FRAMES, _FRAMES_TO_SEGMENT = 4, 2
 _FLASH_STEP, _LEAST_FLASH_FRAMES = 4, 8  # a flash lasts five frames or more, unless the clip is triggered
-_CLEAR_A2C = 0.85
 _THUMBNAIL = (160, 128)
 
 
@@ -65,39 +68,39 @@ class Sorted:
 class Sorter:
     """Sorts files, and keeps what it finds in `output_dir`, so that a rerun looks only at new or changed ones.
 
-    Of the `options`, it follows `pane` and `tint`.
+    It runs the pipeline's first stages on a sample of each file, under those `options` that say how to read and
+    which of our models to use.
     """
 
     def __init__(self, output_dir: Path, options: Mapping[str, Any]) -> None:
-        models = shipped_bundle("myocardium_2d") / "models"
-        self.recognize, self.models = (
-            RecognizeView(ViewModel.load(models / "views.pt")),
-            ModalityModels.load(models / "model.pt"),
-        )
-        self.folder = output_dir
-        self.options: dict[str, Any] = {name: options.get(name) for name in ("pane", "tint")}
+        given = {name: options.get(name) for name in ("pane", "tint", "modality", "model")}
+        if given["model"] is not None and given["model"].is_dir():  # its models each need the view that is sought
+            given["model"] = None
+        self.folder, self.options = output_dir, Options.of("segment", **given)
+        self.models = ClipModels.load(self.options)
 
     def __call__(self, source: Path) -> Sorted:
         try:
             state = source.stat()
         except OSError as error:
             return Sorted(fault=one_line(error))
-        key = digest(
-            __version__, self.models.sha256, self.options, str(real_path(source)), state.st_size, state.st_mtime_ns
-        )
+        place = str(real_path(source)), state.st_size, state.st_mtime_ns
+        key = digest(__version__, self.models.weights.sha256, self.options.stored(), place)
         kept = self.folder / SORTED / f"{key}.json"
         with suppress(OSError, ValueError, TypeError):
             return Sorted(**json.loads(kept.read_bytes()))
         found = Sorted()
         try:
             self._look(source, found, f"{THUMBNAILS}/{key}.jpg")
+        except RefusalError as error:  # its advice to give the view is for the other commands
+            found.fault = str(error).partition(";")[0]
         except InputError as error:
             found.fault = one_line(error)
         write_json(kept, asdict(found))
         return found
 
     def _look(self, source: Path, found: Sorted, thumbnail: str) -> None:
-        clip = read_clip(source, most_frames=_FRAMES, **self.options)
+        clip = self._sample(source, _FRAMES)
         found.frames, found.is_calibrated, found.pixels = (
             clip.count or len(clip.frames),
             clip.spacing_mm is not None,
@@ -105,45 +108,43 @@ class Sorter:
         )
         found.seconds = None if clip.times_s is None else round(float(clip.times_s[-1]), 2)
         found.view = "other"
-        image, recognition = self.recognize(IsolateSector(in_place=True)(tensor_from_clip(clip)))
-        frames, found.view, found.thumbnail = grey_frames_of(image), recognition.view, thumbnail
-        self._write_thumbnail(image, self.folder / thumbnail, is_apical=found.is_apical)
-        try:
-            assess_view(recognition)
-        except InputError as error:
-            raise InputError(str(error).partition(";")[0]) from None
-        geometry, sample = geometry_of(image), frames[-_FRAMES_TO_SEGMENT:]
-        modality, detection = self.models.surer_pass(sample, geometry)
-        wall = detection.maps[:, 1] / 255
-        found.is_contrast, found.is_mirrored = modality == "contrast", recognition.flips[0] < 0
+        scan, recognition = recognize_view(isolate_sector(clip.as_scan(), in_place=True), self.models.views)
+        found.view, found.thumbnail = recognition.view, thumbnail
+        _write_thumbnail(scan, self.folder / thumbnail, is_apical=found.is_apical)
+        refuse_unmeasurable(assess_view(recognition).signs)
+        sample = replace(
+            scan, levels=scan.levels[-_FRAMES_TO_SEGMENT:], calibration=replace(scan.calibration, times_s=None)
+        )
+        search = find_ventricle(sample, self.models.weights, self.options.modality)
+        found.is_contrast, found.is_mirrored = _has_contrast(sample, search), recognition.flips[0] < 0
+        wall = search.detection.maps[:, 1:2] / 255
         found.clarity = round(float(np.square(wall).sum() / max(wall.sum(), 1)), 3)
         if found.is_contrast and found.frames >= _LEAST_FLASH_FRAMES:
-            found.has_flash = self._has_flash(source, found.frames, frames[0] > 0)
+            found.has_flash = self._has_flash(source, found.frames, scan.frames[0] > 0)
         if found.view == "unsure":
             found.fault = "it is apical, but not clearly an A2C or an A4C"
-        elif found.view == "A2C" and (
-            doubt := _a2c_doubt(recognition, outflow_evidence(sample, detection, geometry.aspect))
-        ):
-            found.view, found.fault = "unsure", doubt
+        elif doubts := reasons_for(view_findings(sample, recognition, search).details.get("signs_as_a2c", {})):
+            found.view, found.fault = "unsure", doubts[0]
+
+    def _sample(self, source: Path, most_frames: int) -> Clip:
+        return read_clip(source, most_frames=most_frames, pane=self.options.pane, tint=self.options.tint)
 
     def _has_flash(self, source: Path, count: int, sector: np.ndarray) -> bool:
-        clip = read_clip(source, most_frames=max(count // _FLASH_STEP, 60), **self.options)
+        clip = self._sample(source, max(count // _FLASH_STEP, 60))
         return bool(flash_frames(clip.frames[:, ::4, ::4] * sector[::4, ::4]).any())
 
-    @staticmethod
-    def _write_thumbnail(image: Any, path: Path, *, is_apical: bool) -> None:
-        frames = grey_frames_of(image)
-        to_input = view_matrix(outline_bounds(sector_of(image)), _THUMBNAIL, aspect_of(image))
-        picture = display_levels(frames)[warp(frames[-1:], to_input, _THUMBNAIL)[0]]
-        # Any other picture may be a page of patient data.
-        picture = (
-            picture if is_apical else ndimage.gaussian_filter(picture, REFUSED_BLUR * frames.shape[1] / to_input[1, 1])
-        )
-        with replacing(path) as partial:
-            partial.write_bytes(jpeg(picture))
+
+def _has_contrast(scan: Scan, search: Search) -> bool:
+    """A single model has not chosen a modality, but the cavity that it finds is brighter or darker than its wall."""
+    if search.modality is None and search.detection.maps.shape[1]:
+        return modality_evidence("contrast", scan.frames, search.detection) > 0
+    return search.modality == "contrast"
 
 
-def _a2c_doubt(recognition: Recognition, outflow: float) -> str:
-    if outflow > DOUBTFUL:
-        return "it may be an A3C, since an outflow tract seems to lie beside the atrium"
-    return "it is not clearly an A2C, and may be an A3C" if recognition.of_view("A2C") < _CLEAR_A2C else ""
+def _write_thumbnail(scan: Scan, path: Path, *, is_apical: bool) -> None:
+    to_input = view_matrix(outline_bounds(scan.outline), _THUMBNAIL, scan.calibration.aspect)
+    picture = display_levels(scan.frames)[warp(scan.frames[-1:], to_input, _THUMBNAIL)[0]]
+    if not is_apical:  # it may be a page of patient data
+        picture = ndimage.gaussian_filter(picture, REFUSED_BLUR * scan.frames.shape[1] / to_input[1, 1])
+    with replacing(path) as partial:
+        partial.write_bytes(jpeg(picture))

@@ -8,12 +8,12 @@ from typing import Any
 
 from mce_monai.app.exam.subjects import ExamFile
 from mce_monai.app.options import is_yes
-from mce_monai.app.store import CLIPS, SORTED, Store
 from mce_monai.app.study_rows import REQUIRED
 from mce_monai.errors import InputError
 from mce_monai.io.files import read_json, write_csv, write_json
 from mce_monai.io.names import real_path
 from mce_monai.io.tables import read_table
+from mce_monai.records.store import CLIPS, SORTED, Store
 
 Cells = dict[str, str]
 BY_A_PERSON = "decided by a person"

@@ -1,7 +1,5 @@
 """All that is shown of one result, in its report and in the review app: the viewer's data, and the templates'."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from mce_monai.app.report.charts import refill_charts, timeline
@@ -9,16 +7,15 @@ from mce_monai.app.report.maps import Scale, bullseye, map_shapes, wall_shapes
 from mce_monai.app.report.pictures import Pictures
 from mce_monai.clinical.conclusions.wording import flow_finding
 from mce_monai.clinical.findings import Row, rows_of
+from mce_monai.clinical.measures import Use, column_named, measures_for
 from mce_monai.clinical.segments import SEGMENT_NAMES, segments_in, transmural_lines_by_part
+from mce_monai.records.result import ResultContent
 from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM
 
-if TYPE_CHECKING:
-    from mce_monai.app.result import Result
-
-_AT_ES = ("ef_", "esv_", "stroke_", "atrium_", "contour_strain")
+_HEADLINES = [f"{scope}{name}" for scope in ("", "biplane_") for name in measures_for(Use.HEADLINE)]
 
 
-def view_of(result: "Result", pictures: Pictures | None, *, every_frame: bool = False) -> Row:
+def view_of(result: ResultContent, pictures: Pictures | None, *, every_frame: bool = False) -> Row:
     """Give the templates' values for a result, with the viewer's under `viewer`.
 
     The viewer gets the contours of the frames that have `pictures` or, with `every_frame`, of all.
@@ -34,6 +31,7 @@ def view_of(result: "Result", pictures: Pictures | None, *, every_frame: bool = 
     return {
         "result": result,
         "display": display,
+        "headlines": [name for name in _HEADLINES if result.measures.get(name) is not None],
         "frame_of": {name: _frame_of(name, result, ends) for name in result.measures},
         "es_frame": ends.get("es", 0),
         "timeline": chart,
@@ -45,16 +43,17 @@ def view_of(result: "Result", pictures: Pictures | None, *, every_frame: bool = 
     }
 
 
-def _frame_of(name: str, result: "Result", ends: dict[str, int]) -> int:
+def _frame_of(name: str, result: ResultContent, ends: dict[str, int]) -> int:
     """The frame in which a measure can be checked."""
     if name.endswith("_frame"):
         return int(result.measures[name])
     if name == "quality" and name in result.tables.get("frames", {}):
         return int(np.argmin(result.tables["frames"]["quality"]))
-    return ends.get("es" if name.removeprefix("biplane_").startswith(_AT_ES) else "ed", 0)
+    is_at_es = (column := column_named(name)) is not None and column.measure.is_at_es
+    return ends.get("es" if is_at_es else "ed", 0)
 
 
-def _still(result: "Result", pictures: Pictures, frame: int) -> Row:
+def _still(result: ResultContent, pictures: Pictures, frame: int) -> Row:
     """The picture nearest to a frame, with its landmarks and its lines in that picture's pixels."""
     frame = min(map(int, pictures["frames"]), key=lambda own: abs(own - frame))
     still: Row = {"frame": frame, "size": pictures["size"], "picture": pictures["frames"][str(frame)]}
@@ -65,7 +64,7 @@ def _still(result: "Result", pictures: Pictures, frame: int) -> Row:
     return still | {"lines": [(kind, " ".join(map(str, line.round(1).ravel()))) for kind, line in lines]}
 
 
-def _perfusion(result: "Result", pictures: Pictures | None) -> Row | None:
+def _perfusion(result: ResultContent, pictures: Pictures | None) -> Row | None:
     if not (segments := rows_of(result.tables.get("perfusion", {}))):
         return None
     points = rows_of(result.tables.get("perfusion_points", {}))
@@ -84,7 +83,7 @@ def _perfusion(result: "Result", pictures: Pictures | None) -> Row | None:
     return shown
 
 
-def _viewer_data(result: "Result", pictures: Pictures | None, display: Row, every_frame: bool) -> Row:
+def _viewer_data(result: ResultContent, pictures: Pictures | None, display: Row, every_frame: bool) -> Row:
     columns = result.tables.get("frames", {})
     data: Row = {"count": result.frames or 1, "times": columns.get("time_s"), "contours": {}, "segments": []}
     data |= {name: columns.get(name) for name in ("quality", "traced")}

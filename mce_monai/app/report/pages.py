@@ -3,31 +3,32 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from PIL import Image
 
-from mce_monai import __version__
 from mce_monai.app.report.case_view import view_of
 from mce_monai.app.report.maps import Scale, bullseye
 from mce_monai.app.report.pictures import Pictures, data_uri
 from mce_monai.clinical.conclusions.wording import judged_reserves, reserve_caption, visit_findings
 from mce_monai.clinical.function.intervals import ends_of
+from mce_monai.clinical.measures import column_named
 from mce_monai.io.files import plain
+from mce_monai.records.result import ResultContent
+from mce_monai.version import __version__
 
-if TYPE_CHECKING:
-    from mce_monai.app.result import Result
-
-_UNITS = {"_ml": "mL", "_percent": "%", "_mm2": "mm²", "_mm": "mm", "_px": "pixels", "_g": "g", "_bpm": "per minute"}
+_UNITS = {"_mm": "mm", "_db": "dB"}
 _NUMBER_FORMS = ((100, ".0f"), (10, ".1f"), (0.1, ".2f"))
-_WORDS = {"ef": "EF", "edv": "EDV", "esv": "ESV", "ed": "ED", "es": "ES", "a2c": "A2C", "a3c": "A3C", "a4c": "A4C"}
+_WORDS = {"ed": "ED", "es": "ES", "dicom": "DICOM"}
 
 
 def label_of(name: str) -> str:
-    """Give a measure's name as a reader would write it, such as `EDV (mL)` for `edv_ml`."""
+    """Give the name of a measure or a setting as a reader would write it, such as `EDV (mL)` for `edv_ml`."""
+    if (column := column_named(name)) is not None:
+        return column.label
     suffix = next((suffix for suffix in _UNITS if name.endswith(suffix)), "")
     words = " ".join(_WORDS.get(word, word) for word in name.removesuffix(suffix).split("_"))
     return words[0].upper() + words[1:] + (f" ({_UNITS[suffix]})" if suffix else "")
@@ -71,7 +72,7 @@ def templates() -> Environment:
     return environment
 
 
-def case_values(result: "Result", pictures: Pictures | None, *, every_frame: bool = False) -> dict[str, Any]:
+def case_values(result: ResultContent, pictures: Pictures | None, *, every_frame: bool = False) -> dict[str, Any]:
     """Give what `view_of` gives, with the table of the model and the settings."""
     settings = {
         "software": f"mce_monai {__version__}",
@@ -82,7 +83,7 @@ def case_values(result: "Result", pictures: Pictures | None, *, every_frame: boo
     return view_of(result, pictures, every_frame=every_frame) | {"settings": settings}
 
 
-def case_page(result: "Result", pictures: Pictures | None, *, has_index: bool = True) -> str:
+def case_page(result: ResultContent, pictures: Pictures | None, *, has_index: bool = True) -> str:
     """Give the report of one clip or volume. With `has_index`, it links to the index of its output folder."""
     values = case_values(result, pictures) | {"pictures": pictures, "has_index": has_index, "is_editable": False}
     return templates().get_template("case.html").render(title=result.name, **values)
@@ -122,7 +123,7 @@ def status_counts(rows: Sequence[Mapping[str, Any]]) -> str:
     )
 
 
-def notebook_card(result: "Result", picture: Image.Image | None) -> str:
+def notebook_card(result: ResultContent, picture: Image.Image | None) -> str:
     """Give a `Result` with its overlay `picture` as a piece of HTML that changes nothing else in a notebook."""
     uri = None if picture is None else data_uri(np.asarray(picture))
     return templates().get_template("notebook.html").render(result=result, picture=uri)

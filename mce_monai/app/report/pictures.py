@@ -3,20 +3,23 @@
 import base64
 import io
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
-from mce_monai.app.report.overlay import display_levels, sector_view
+from mce_monai.app.report.overlay import REFUSED_BLUR, Line, display_levels, draw_lines, draw_overlay, sector_view
 from mce_monai.app.report.slices import three_planes
+from mce_monai.clinical.areas import cavity_area
 from mce_monai.compiled import thread_map
 from mce_monai.imaging.warp import affine, warp
-from mce_monai.tensors import aspect_of, grey_frames_of, sector_of, volumes_of
-
-if TYPE_CHECKING:
-    from mce_monai.app.result import Result
+from mce_monai.pipeline.outcome import Outcome, Segmented3D
+from mce_monai.records.outputs import atrium_outlines, key_frames
+from mce_monai.records.result import ResultContent
+from mce_monai.volume.grid import Volume
 
 MAX_FRAMES = 600
 _HEIGHT = 400
@@ -47,21 +50,22 @@ def data_uri(picture: np.ndarray) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(jpeg(picture)).decode()
 
 
-def pictures_of(result: "Result", known: Pictures | None = None) -> Pictures:
-    """Give the pictures of a result that still has its `case`, and take over any that are `known` already.
+def pictures_of(result: ResultContent, known: Pictures | None = None) -> Pictures:
+    """Give the pictures of a result that still has its `outcome`, and take over any that are `known` already.
 
     Of a clip longer than `MAX_FRAMES`, every second or third frame is shown, and each frame that a number comes from.
     """
-    assert result.case is not None
-    image = result.case["image"]
-    if result.settings.get("command") == "segment3d" or (result.status != "failed" and result.landmarks is None):
-        planes = three_planes(volumes_of(image), volumes_of(result.case["pred"]))
+    assert result.outcome is not None
+    if (volumes := result.outcome.volumes) is not None:
+        planes = _planes_of(volumes, range(len(volumes.masks)))
         lines = {str(n): [points.round(1).tolist() for points, _ in plane[1]] for n, plane in enumerate(planes)}
         return as_pictures([plane[0] for plane in planes]) | {"lines": lines}
-    frames = grey_frames_of(image)
+    scan = result.outcome.scan
+    assert scan is not None
+    frames = scan.frames
     if known is None:
         landmarks = np.zeros((0, 2)) if result.landmarks is None else result.landmarks
-        to_input, size = sector_view(sector_of(image), landmarks, aspect_of(image), _HEIGHT)
+        to_input, size = sector_view(scan.outline, landmarks, scan.calibration.aspect, _HEIGHT)
         known = {
             "size": [*size],
             "scale": np.diag(to_input)[:2].tolist(),
@@ -75,6 +79,33 @@ def pictures_of(result: "Result", known: Pictures | None = None) -> Pictures:
         return view["frames"].get(str(frame)) or data_uri(levels.take(_cut(frames[frame], view)))
 
     return known | {"frames": dict(zip(map(str, wanted), thread_map(picture, wanted), strict=True))}
+
+
+def overlay_picture(outcome: Outcome) -> Image.Image | None:
+    """Draw the frames with the largest, the median and the smallest cavity, or three planes through a volume at ED.
+
+    An input that could not be read has no picture.
+    """
+    if outcome.volumes is not None:
+        at_ed = next(iter(key_frames(outcome.findings.measures).values()))
+        return draw_lines(*_planes_of(outcome.volumes, [at_ed])[0])
+    if (scan := outcome.scan) is None:
+        return None
+    frames, aspect = scan.frames, scan.calibration.aspect
+    if outcome.contours is None:
+        # A refused picture may be a page of patient data, so it is blurred until print cannot be read.
+        blurred = ndimage.gaussian_filter(frames[len(frames) // 2], REFUSED_BLUR * frames.shape[1])
+        return draw_overlay(blurred[None], None, scan.outline, aspect, [0])
+    landmarks, atria = outcome.contours.landmarks, atrium_outlines(outcome.contours)
+    by_size = np.argsort(-cavity_area(landmarks))
+    smallest = min(atria, key=lambda frame: cavity_area(landmarks[frame])) if atria else by_size[-1]
+    shown = list(dict.fromkeys(map(int, [by_size[0], by_size[len(by_size) // 2], smallest])))
+    return draw_overlay(frames, landmarks, scan.outline, aspect, shown, atria)
+
+
+def _planes_of(volumes: Segmented3D, frames: Sequence[int]) -> list[tuple[np.ndarray, list[Line]]]:
+    masks = [Volume(volumes.masks[frame], volumes.scan.file_grid.affine) for frame in frames]
+    return three_planes([volumes.scan.frames[frame] for frame in frames], masks)
 
 
 def as_pictures(frames: list[np.ndarray]) -> Pictures:
@@ -103,7 +134,7 @@ def _cut(frame: np.ndarray, pictures: Pictures, factor: int = 1) -> np.ndarray:
     return warp(frame[None], to_input, (factor * pictures["size"][0], factor * pictures["size"][1]))[0]
 
 
-def _measured_frames(result: "Result") -> set[int]:
+def _measured_frames(result: ResultContent) -> set[int]:
     beats, frames = result.tables.get("beats", {}), result.tables.get("frames", {})
     named = [*beats.get("ed_frame", ()), *beats.get("es_frame", ()), *result.details.get("perfusion_es_frames", ())]
     named += [*result.tables.get("perfusion_points", {}).get("frame", ()), *result.atrium]

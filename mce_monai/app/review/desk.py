@@ -4,20 +4,22 @@ import logging
 import threading
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 from mce_monai.app.exam.command import confirm
-from mce_monai.app.pipeline import Pipeline
-from mce_monai.app.readings import EDITS_FILE, ConflictError, Reading, State, edits_digest
 from mce_monai.app.report.pages import worst_first
 from mce_monai.app.review.actions import Action
 from mce_monai.app.review.open_case import OpenCase
 from mce_monai.app.review.sources import input_among
-from mce_monai.app.store import Store, reading_of, stored_record, summary_row
 from mce_monai.app.study_tables import write_study
+from mce_monai.app.summary import write_summary
 from mce_monai.clinical.findings import Row
 from mce_monai.errors import InputError, one_line
 from mce_monai.io.names import files_under
+from mce_monai.pipeline.models import ClipModels
+from mce_monai.pipeline.options import Options
+from mce_monai.records.readings import EDITS_FILE, ConflictError, Reading, State, edits_digest
+from mce_monai.records.staging import stored_record
+from mce_monai.records.store import Store, reading_of, summary_row
 
 _OPEN_CASES = 3  # each may hold a whole clip
 _QUIET_S = 2.0  # after the last edit; writing a long clip's files would slow the next one down
@@ -45,16 +47,19 @@ class Desk:
         self.store, self.reader, self.is_blind = Store(folder), reader, is_blind
         if not (folder.is_dir() and any(stored_record(own) for own in folder.iterdir())):
             raise InputError(f"{folder} holds no results; give the folder that a command wrote with -o")
-        self._pipeline = lru_cache(4)(lambda command, options: Pipeline(command, **dict(options)))
+        self._models: dict[tuple[object, ...], ClipModels] = {}
         self._open = lru_cache(_OPEN_CASES)(
-            partial(OpenCase, self.store, reader=reader, is_blind=is_blind, pipeline_for=self._pipeline_for)
+            partial(OpenCase, self.store, reader=reader, is_blind=is_blind, models_for=self._models_for)
         )
         self._unsaved: dict[str, OpenCase] = {}
         self._lock, self._saving = threading.Lock(), threading.Lock()
         self._timer: threading.Timer | None = None
 
-    def _pipeline_for(self, command: str, **options: Any) -> Pipeline:
-        return self._pipeline(command, tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in options.items()))
+    def _models_for(self, options: Options) -> ClipModels:
+        key = options.model, options.bundle_root, options.model and options.view  # a folder has a model for each view
+        if key not in self._models:
+            self._models[key] = ClipModels.load(options)
+        return self._models[key]
 
     def worklist(self) -> list[Row]:
         """Give a row for each result, worst first. A blind reader's shows nothing of what others have done."""
@@ -139,7 +144,7 @@ class Desk:
                     self._save(case)
                 except (InputError, OSError) as error:
                     logger.error("%s: its edits are kept, but its files lag behind: %s", case.name, one_line(error))
-            self.store.write_summary()
+            write_summary(self.store)
             write_study(self.store)
 
     def _save(self, case: OpenCase) -> None:

@@ -3,13 +3,25 @@
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mce_monai.app.editing import Analysis
-from mce_monai.app.pipeline import Pipeline
-from mce_monai.app.readings import (
+from mce_monai.app.report.pages import case_page
+from mce_monai.app.report.pictures import Pictures, as_pictures, pictures_in, pictures_of, sharp_picture
+from mce_monai.app.result import Result
+from mce_monai.app.review.actions import Action, Scene
+from mce_monai.app.review.sources import entry_of, options_of, other_model_of, partner_of
+from mce_monai.clinical.edits import Edits
+from mce_monai.errors import InputError
+from mce_monai.io.digests import digest
+from mce_monai.pipeline.analysis import Analysis
+from mce_monai.pipeline.maps import model_for
+from mce_monai.pipeline.models import ClipModels
+from mce_monai.pipeline.options import Options
+from mce_monai.pipeline.stages import ClipStages
+from mce_monai.records.entries import Entry
+from mce_monai.records.readings import (
     ConflictError,
     Reading,
     State,
@@ -18,19 +30,20 @@ from mce_monai.app.readings import (
     edits_digest,
     read_readings,
 )
-from mce_monai.app.report.pages import case_page
-from mce_monai.app.report.pictures import Pictures, as_pictures, pictures_in, pictures_of, sharp_picture
-from mce_monai.app.result import Result
-from mce_monai.app.review.actions import Action, Scene
-from mce_monai.app.review.sources import command_of, entry_of, options_of
-from mce_monai.app.store import Store, stored_record
-from mce_monai.clinical.edits import Edits
-from mce_monai.errors import InputError
-from mce_monai.io.digests import digest
-from mce_monai.networks import ModalityModels
-from mce_monai.tensors import aspect_of, grey_frames_of, meta_of
+from mce_monai.records.staging import stored_record
+from mce_monai.records.store import Store
+from mce_monai.scans import Scan
 
 _CHANGED_ELSEWHERE = "this result was changed in another tab or by a command; it is shown again as it is now"
+
+
+class _Loaded(NamedTuple):
+    """What repeats a result."""
+
+    entry: Entry
+    stages: ClipStages
+    analysis: Analysis
+    stored: Result
 
 
 class OpenCase:
@@ -40,16 +53,16 @@ class OpenCase:
         store, name: where the result is.
         reader: who is reading.
         is_blind: they have a reading of their own, which starts from the automatic result and changes no file of it.
-        pipeline_for: gives the pipeline of a command and its options.
+        models_for: gives our models under some options.
     """
 
     def __init__(
-        self, store: Store, name: str, reader: str, is_blind: bool, pipeline_for: Callable[..., Pipeline]
+        self, store: Store, name: str, reader: str, is_blind: bool, models_for: Callable[[Options], ClipModels]
     ) -> None:
         self.store, self.name, self.folder = store, name, store.folder / name
-        self.reader, self.blind_reader, self.pipeline_for = reader, reader if is_blind else None, pipeline_for
+        self.reader, self.blind_reader, self.models_for = reader, reader if is_blind else None, models_for
         self.lock = threading.RLock()
-        self._analysis: tuple[Pipeline, Analysis] | None = None
+        self._analysis: _Loaded | None = None
         self._stored: tuple[dict[str, Any], Result] | None = None
         self._live: tuple[Edits, Result] | None = None
         self._pictures: Pictures | None = None
@@ -82,25 +95,32 @@ class OpenCase:
         """Give the result that the pipeline gives now under `edits`."""
         with self.lock:
             if self._live is None or self._live[0] != edits:
-                pipeline, analysis = self._loaded()
-                self._live = edits, pipeline.make_result(analysis.under(edits) | {"stored_edits": edits})
+                entry, _, analysis, stored = self._loaded()
+                outcome = analysis.under(edits)
+                outcome = replace(outcome, model=outcome.model or stored.model)
+                self._live = edits, Result.of(replace(entry, stored_edits=edits), outcome, stored.settings)
             return self._live[1]
 
-    def _loaded(self) -> tuple[Pipeline, Analysis]:
+    def _loaded(self) -> _Loaded:
         if self._analysis is None:
             result = self.stored()[1]
-            if (command := command_of(result)) == "segment3d":
+            if result.command == "segment3d":
                 raise InputError("a 3D result can be signed or rejected, but not corrected")
-            entry = entry_of(self.store, result)
-            pipeline = self.pipeline_for(command, **options_of(self.store, result))
-            self._analysis = pipeline, Analysis(pipeline.evaluator, entry)
+            entry, options = entry_of(self.store, result), options_of(self.store, result)
+            stages = ClipStages(options, replace(self.models_for(options), other=other_model_of(result)))
+            analysis = Analysis(stages, entry.source, partner_of(self.store, entry, result))
+            self._analysis = _Loaded(entry, stages, analysis, result)
         return self._analysis
+
+    def _scan(self) -> Scan | None:
+        """The input's pixels, once they have been loaded."""
+        return None if self._live is None or self._live[1].outcome is None else self._live[1].outcome.scan
 
     def load(self) -> str | None:
         """Get ready for corrections, and say so if the first one would also change the numbers for another reason."""
         reading = self.reading()
         now, shown = self.live(reading.edits), self.shown(reading)
-        if not meta_of((now.case or {})["image"]):
+        if self._scan() is None:
             raise InputError(now.reasons[0])
         before, after = (comparable_values(own.measures, own.tables) for own in (shown, now))
         if before.keys() != after.keys() or not np.allclose([*before.values()], [after[k] for k in before], 5e-3, 5e-3):
@@ -112,18 +132,17 @@ class OpenCase:
     def pictures(self, result: Result) -> Pictures | None:
         """Give the pictures of the stored report or, once the input is loaded, all that `result` needs."""
         self._pictures = self._pictures or pictures_in(self.folder / "report.html")
-        case = self._live[1].case if self._live else None
-        if case is not None and meta_of(case["image"]):
-            self._pictures = pictures_of(replace(result, case=case), self._pictures)
-        elif self._pictures is None and command_of(result) == "segment3d" and (overlay := result.picture()):
+        if self._live is not None and self._scan() is not None:
+            self._pictures = pictures_of(replace(result, outcome=self._live[1].outcome), self._pictures)
+        elif self._pictures is None and result.command == "segment3d" and (overlay := result.picture()):
             self._pictures = as_pictures([np.asarray(overlay)])
         return self._pictures
 
     def sharp_picture(self, frame: int) -> bytes:
         """Give one frame of the loaded input in all its detail."""
-        if self._live is None or self._pictures is None or not 0 <= frame < (self._live[1].frames or 0):
+        if (scan := self._scan()) is None or self._pictures is None or not 0 <= frame < len(scan.levels):
             raise InputError("that frame is not loaded")
-        return sharp_picture(grey_frames_of((self._live[1].case or {})["image"]), frame, self._pictures)
+        return sharp_picture(scan.frames, frame, self._pictures)
 
     def edit(self, action: Action, revision: int) -> None:
         """Apply an action to the reading of that `revision`. When this returns, the edit is on the disk."""
@@ -148,9 +167,10 @@ class OpenCase:
             self._change(revision, lambda reading: reading.edited(edits, self.reader, action.kind, *values))
 
     def _scene(self, edits: Edits, result: Result) -> Scene:
-        model = self._loaded()[0].evaluator.network
-        prior = (model["bmode"] if isinstance(model, ModalityModels) else model).shape_prior
-        return Scene(edits, result, aspect_of((result.case or {})["image"]), prior.model.mean, self.live)
+        if (scan := self._scan()) is None:
+            raise InputError(result.reasons[0])
+        mean_shape = model_for(self._loaded().stages.weights, None).shape_prior.model.mean
+        return Scene(edits, result, scan.calibration.aspect, mean_shape, self.live)
 
     def judge(self, state: State, revision: int, stamp: str, comment: str) -> None:
         """Sign, reject or reopen the result whose `stamp_of` the reader has before them."""
@@ -173,8 +193,8 @@ class OpenCase:
             reading, record = self.reading(), self.stored()[0]
             result = self.shown(reading)
             pictures = self.pictures(result)
-        if result.case is not None:
-            result.put(self.store, result.case, pictures)
+        if result.entry is not None:
+            result.put(self.store, result.entry, pictures)
         elif record.get("reading", Reading().verdict()) != result.reading:
             self.store.amend(self.name, {"reading": result.reading}, case_page(result, pictures))
 
@@ -183,11 +203,12 @@ class OpenCase:
         with self.lock:
             self._analysis = self._live = None
             result = self.live(self.reading().edits)
-        result.put(self.store, result.case or {}, self.pictures(result))
+        assert result.entry is not None
+        result.put(self.store, result.entry, self.pictures(result))
 
     def _change(self, revision: int, change: Callable[[Reading], Reading]) -> None:
         record = self.stored()[0]
-        own_digest = record.get("input_digest") or (self._analysis[1].entry["input_digest"] if self._analysis else "")
+        own_digest = record.get("input_digest") or (self._analysis.entry.input_digest if self._analysis else "")
         change_reading(self.folder, own_digest, lambda now: change(self._as_seen(now, revision)), self.blind_reader)
 
     @staticmethod

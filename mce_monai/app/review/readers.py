@@ -6,27 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from mce_monai.app.readings import EDITS_FILE, Values, comparable_values, read_readings
 from mce_monai.app.result import Result
-from mce_monai.app.store import Store, stored_record
 from mce_monai.clinical.agreement import agreement
 from mce_monai.clinical.findings import Row
+from mce_monai.clinical.measures import Use, measures_for
 from mce_monai.errors import InputError
 from mce_monai.io.files import write_csv
+from mce_monai.records.readings import EDITS_FILE, Values, comparable_values, read_readings
+from mce_monai.records.staging import stored_record
+from mce_monai.records.store import Store
 
 READERS_FILE, MODEL = "readers.csv", "the model"
-_COMPARED = (
-    "ef_percent",
-    "edv_ml",
-    "esv_ml",
-    "biplane_ef_percent",
-    "volume_ml",
-    "cavity_volume_ml",
-    "mass_g",
-    "contour_strain_percent",
-    "beta_per_s",
-    "flow_ml_per_min_per_g",
-)
+_COMPARED = [f"{scope}{name}" for name in measures_for(Use.AGREEMENT) for scope in ("", "biplane_")]
 
 
 def compare_readers(folder: Path) -> list[Row]:

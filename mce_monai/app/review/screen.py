@@ -1,20 +1,19 @@
 """What the review app's page is sent of one result."""
 
-from mce_monai.app.readings import Change
 from mce_monai.app.report.pages import case_values, label_of, templates
 from mce_monai.app.review.open_case import OpenCase, stamp_of
-from mce_monai.app.review.sources import command_of
 from mce_monai.clinical.findings import Row
+from mce_monai.clinical.measures import Use, measures_for
+from mce_monai.records.readings import Change
 
 _LATEST_CHANGES = 50
-_HEADLINES = ("ef_percent", "edv_ml", "esv_ml")
 
 
 def screen_of(case: OpenCase) -> Row:
     """Give the viewer's data, the finished HTML of the `heading`, `timeline` and `numbers`, and the reading's state."""
     reading = case.reading()
     result = case.shown(reading)
-    pictures, is_plane = case.pictures(result), command_of(result) != "segment3d"
+    pictures, is_plane = case.pictures(result), result.command != "segment3d"
     values = case_values(result, pictures, every_frame=True) | {"is_editable": is_plane and reading.state == "open"}
     values["history"] = [_in_words(change) for change in reading.history[-_LATEST_CHANGES:][::-1]]
     parts = {"heading": "heading.html", "timeline": "timeline.html", "numbers": "review_numbers.html"}
@@ -23,7 +22,7 @@ def screen_of(case: OpenCase) -> Row:
         "display": values["display"],
         "has_pictures": pictures is not None,
         "is_plane": is_plane,
-        "is_perfusion": command_of(result) == "perfusion",
+        "is_perfusion": result.command == "perfusion",
         "revision": reading.revision,
         "stamp": stamp_of(result),
         "can_undo": bool(reading.undoable),
@@ -42,7 +41,7 @@ def _in_words(change: Change) -> Row:
     frames = list(change.after.get("tracings", ()))
     moved = [
         (label_of(name), change.measures_before.get(name), change.measures_after.get(name))
-        for name in _HEADLINES
+        for name in measures_for(Use.HEADLINE)
         if name in change.measures_before | change.measures_after
     ]
     what = change.action + (f", frame {frames[0]}" if len(frames) == 1 else "")

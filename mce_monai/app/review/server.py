@@ -17,7 +17,6 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import Field
 
 from mce_monai.app.exam.command import row_of_result
-from mce_monai.app.readings import ConflictError, State, login_name
 from mce_monai.app.report.pages import case_page, static_text, templates
 from mce_monai.app.review.actions import Action
 from mce_monai.app.review.desk import Desk
@@ -27,6 +26,7 @@ from mce_monai.app.review.screen import screen_of
 from mce_monai.app.review.sources import MissingInputError
 from mce_monai.clinical.edits import Checked, View
 from mce_monai.errors import InputError, one_line
+from mce_monai.records.readings import ConflictError, State, login_name
 
 LOOPBACK = "127.0.0.1"
 _MOST_BODY_BYTES = 100_000

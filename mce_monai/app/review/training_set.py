@@ -7,19 +7,19 @@ from tempfile import mkdtemp
 
 import numpy as np
 
-from mce_monai.app.readings import EDITS_FILE, read_readings
 from mce_monai.app.result import Result
-from mce_monai.app.review.sources import command_of, entry_of
-from mce_monai.app.store import Store, stored_record
+from mce_monai.app.review.sources import entry_of
 from mce_monai.clinical.edits import Edits
 from mce_monai.clinical.findings import Row, rows_of
 from mce_monai.errors import InputError, one_line
 from mce_monai.io.dicom_header import origin_of
 from mce_monai.io.files import write_csv
 from mce_monai.io.masks import write_mask
+from mce_monai.pipeline.reading import isolate_sector, load_scan
+from mce_monai.records.readings import EDITS_FILE, read_readings
+from mce_monai.records.staging import stored_record
+from mce_monai.records.store import Store
 from mce_monai.shape.landmarks import label_from_landmarks
-from mce_monai.tensors import affine_of, grey_frames_of, is_calibrated
-from mce_monai.transforms import IsolateSector, LoadUltrasound
 
 logger = logging.getLogger(__name__)
 
@@ -42,13 +42,14 @@ def export_signed(folder: Path, output_dir: Path) -> int:
             if not (stored_record(folder / name) and (folder / name / EDITS_FILE).is_file()):
                 continue
             reading, result = read_readings(folder / name).main, Result.load(folder / name)
-            if reading.state != "signed" or command_of(result) == "segment3d":
+            if reading.state != "signed" or result.command == "segment3d":
                 continue
             try:
-                source = entry_of(store, result)["source"]
+                source = entry_of(store, result).path
             except InputError as error:
                 logger.warning("%s is left out: %s", name, one_line(error))
                 continue
+            assert source is not None
             # Where nothing says whose a clip is, one folder counts as one patient, so that no split parts a patient.
             identity = origin_of(source).identity
             named = entry.get("labels", {}).get("subject") or identity.identifier or identity.name
@@ -69,21 +70,19 @@ def export_signed(folder: Path, output_dir: Path) -> int:
 def _write_frames(folder: Path, stem: str, source: Path, result: Result, edits: Edits) -> list[Row]:
     assert result.landmarks is not None
     settings, display = result.settings, result.details.get("display", result.settings)
-    image = IsolateSector()(
-        LoadUltrasound(result.spacing_mm, pane=settings.get("pane"), tint=settings.get("tint"))(source)
-    )
+    loaded = load_scan(source, spacing_mm=result.spacing_mm, pane=settings.get("pane"), tint=settings.get("tint"))
+    scan = isolate_sector(loaded, in_place=True)
+    affine, is_in_mm = scan.calibration.affine, scan.calibration.is_in_mm
     beat = next((beat for beat in rows_of(result.tables.get("beats", {})) if beat["used"]), {})
     phases = {beat[f"{phase.lower()}_frame"]: phase for phase in ("ED", "ES") if beat}
     upright = np.s_[:: -1 if display["apex_down"] else 1, :: -1 if display["mirrored"] else 1]
     view, rows = display.get("view") or (result.detected_view if result.detected_view in ("A2C", "A4C") else None), []
     for frame in sorted({*phases, *edits.tracings}) or [0]:
         name = "_".join(filter(None, [stem, view, phases.get(frame, f"frame{frame}")]))
-        picture = grey_frames_of(image)[frame]
+        picture = scan.frames[frame]
         for suffix, plane in (("", picture), ("_gt", label_from_landmarks(result.landmarks[frame], picture.shape))):
             path, shape = folder / f"{name}{suffix}.nii.gz", picture.shape[::-1]
-            write_mask(
-                path, [plane[upright]], shape, affine_of(image), calibrated=is_calibrated(image), is_label=bool(suffix)
-            )
+            write_mask(path, [plane[upright]], shape, affine, calibrated=is_in_mm, is_label=bool(suffix))
         label = "traced" if frame in edits.tracings else "model-labelled and accepted"
         rows.append({"file": f"{folder.name}/{name}.nii.gz", "result": result.name, "frame": frame, "label": label})
     return rows

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mce_monai.clinical.checks import reasons_for
 from mce_monai.clinical.findings import Row
 from mce_monai.clinical.perfusion.segment_flow import NORMALISATION_ERROR, SHAPE_ERROR, Z_95, with_interval
 from mce_monai.clinical.segments import SEGMENT_NAMES, TERRITORIES
@@ -25,7 +26,6 @@ _MEASURES = (
 )
 _RESERVES = {"flow_reserve": _MEASURES[1], "beta_reserve": _MEASURES[0]}
 _REPLACED_PROBE_ERROR = 0.09  # the plane and its shadows are never quite the same twice
-_DISAGREEMENT = 2.5  # standard errors
 _ALIKE_WITHIN_CLIP = 0.3  # the correlation of two segments' errors, since they share their beats
 
 
@@ -65,8 +65,7 @@ def merge_views(rows: Rows, at_rest: Rows = ()) -> list[Row]:
             reserves, more = _reserves([] if no_refill_at_rest else partners, used)
             figures |= reserves | {"no_refill_at_rest": no_refill_at_rest}
             doubts, used = doubts + more, used + partners
-            if no_refill_at_rest:
-                doubts.append("no refill at rest")
+            doubts += reasons_for({"has_no_refill_at_rest": no_refill_at_rest})
         if status == "no_refill":
             figures |= {name + unit: 0.0 for name, unit, _ in _figures_in(figures)}
         doubts += [reason for row in used for reason in row.get("reasons", ())]
@@ -90,38 +89,38 @@ def _estimate(row: Mapping[str, Any], name: str, unit: str = "", shared: float =
     return _Estimate(np.log(value), np.sqrt(max((np.log(high / value) / Z_95) ** 2 - shared**2, 1e-6)))
 
 
-def _pooled(estimates: Sequence[_Estimate | None]) -> tuple[_Estimate, bool]:
-    """The mean by precision, whose error grows if the estimates disagree, and whether they clearly do."""
+def _pooled(estimates: Sequence[_Estimate | None]) -> tuple[_Estimate, float]:
+    """The mean by precision, whose error grows if the estimates disagree, and by how many standard errors they do."""
     logs, errors = np.array([one for one in estimates if one is not None]).reshape(-1, 2).T
     if not len(logs):
-        return _Estimate(np.nan, np.nan), False
+        return _Estimate(np.nan, np.nan), 0.0
     weights = errors**-2
     mean = np.average(logs, weights=weights)
     excess = np.sqrt((weights * (logs - mean) ** 2).sum() / max(len(logs) - 1, 1))
-    return _Estimate(mean, max(excess, 1) / np.sqrt(weights.sum())), excess > _DISAGREEMENT
+    return _Estimate(mean, max(excess, 1) / np.sqrt(weights.sum())), float(excess)
 
 
 def _merged_figures(rows: Rows) -> tuple[Row, list[str]]:
     figures: Row = {}
-    disagree = False
+    disagreement = 0.0
     for name, unit, _ in _MEASURES:
         pooled, differs = _pooled([_estimate(row, name, unit, SHAPE_ERROR) for row in rows])
         figures |= with_interval(name, unit, np.exp(pooled.log), np.hypot(pooled.error, SHAPE_ERROR))
-        disagree |= differs
+        disagreement = max(disagreement, differs)
     figures["relative_blood_volume"] = figures["relative_flow_per_s"] / figures["beta_per_s"]
-    return figures, ["the views disagree"] * bool(disagree)
+    return figures, [*reasons_for({"views_disagreement": disagreement})]
 
 
 def _reserves(rest: Rows, stress: Rows) -> tuple[Row, list[str]]:
     pairs = [(before, after) for after in stress for before in rest if before["view"] == after["view"]]
     figures: Row = {}
-    disagree = False
+    disagreement = 0.0
     for reserve, measure in _RESERVES.items():
         ratios = [ratio for pair in pairs if (ratio := _ratio(*(_estimate(row, *measure) for row in pair)))]
         pooled, differs = _pooled(ratios)
         figures |= _reserve_with_interval(reserve, pooled.log, ratios)
-        disagree |= differs
-    return figures, ["the views' reserves disagree"] * bool(disagree)
+        disagreement = max(disagreement, differs)
+    return figures, [*reasons_for({"reserves_disagreement": disagreement})]
 
 
 def _reserve_with_interval(name: str, log: float, views: Sequence[_Estimate]) -> Row:

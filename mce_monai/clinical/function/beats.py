@@ -8,7 +8,6 @@ import numpy as np
 from mce_monai.shape.cycle import beat_frames, end_systoles
 
 REGULAR, ECTOPIC, IRREGULAR = "regular", "ectopic beats", "irregular"
-BEATS_WHEN_IRREGULAR = 5
 _ECTOPIC = 0.2  # departure from the steady beats' length
 _STEADY, _STEADY_SHARE = 0.06, 0.5  # in a regular rhythm, so many beats differ this little from one length
 _SEEN_FILLING = 0.1  # of the swing: a cavity that rose by this much before a maximum has shown its ED

@@ -10,29 +10,26 @@ from mce_monai.clinical.function.discs import Discs, disc_volume, wall_mass_g
 from mce_monai.clinical.function.ejection import ejection_indices
 from mce_monai.clinical.function.intervals import OVER_VIEWS, biplane_half_widths, with_intervals
 
-_FORESHORTENED = 0.1
-
 
 def biplane(first: Mapping[str, Any], second: Mapping[str, Any]) -> Findings:
     """Combine an A2C and an A4C clip, in either order, from the `details` of each one's findings.
 
     Returns:
         Findings whose measures begin with `biplane_`: those of `ejection_indices` with their intervals, the mass and
-        the left atrium's volume. Unless both views are in millimetres there is only the EF. A view without a beat asks
-        for review, and so do one clip given twice, two clips of one view, and long axes that differ by over 10%.
+        the left atrium's volume. Unless both views are in millimetres there is only the EF. Their signs say
+        whether the two clips are one, or show one view, and how their long axes compare.
     """
-    if "discs" not in first or "discs" not in second:
-        return Findings(reasons=["no biplane EF: one of the two views has no ED and ES"])
+    if without_beat := sum("discs" not in details for details in (first, second)):
+        return Findings(signs={"views_without_beat": without_beat})
     views, findings = [first["discs"], second["discs"]], Findings()
 
     def stacks(name: str) -> list[Discs]:
         return [Discs(view[name]["length"], np.array(view[name]["diameters"])) for view in views]
 
     ed, es = stacks("ed"), stacks("es")
-    if np.allclose(np.hstack(ed[0]), np.hstack(ed[1]), rtol=1e-4):
-        findings.reasons.append("the two clips are the same one")
-    elif first.get("detected_view") == second.get("detected_view") and first.get("detected_view") in ("A2C", "A4C"):
-        findings.reasons.append(f"both clips look like an {first['detected_view']}")
+    findings.signs["is_same_clip"] = np.allclose(np.hstack(ed[0]), np.hstack(ed[1]), rtol=1e-4)
+    if (view := first.get("detected_view")) in ("A2C", "A4C") and view == second.get("detected_view"):
+        findings.signs |= {"is_same_view": True, "shared_view": view}
     if all(view["unit"] == "mm" for view in views):
         measures = ejection_indices(disc_volume(*ed), disc_volume(*es))
         if all("outer" in view for view in views):
@@ -40,10 +37,7 @@ def biplane(first: Mapping[str, Any], second: Mapping[str, Any]) -> Findings:
         if "atrium_discs" in first and "atrium_discs" in second:
             measures["atrium_volume_ml"] = disc_volume(Discs(**first["atrium_discs"]), Discs(**second["atrium_discs"]))
         short, long = sorted(discs.length for discs in ed)
-        if short < (1 - _FORESHORTENED) * long:
-            findings.reasons.append(
-                f"the two views' long axes differ ({short:.0f} and {long:.0f} mm), so one is probably foreshortened"
-            )
+        findings.signs |= {"axis_ratio": short / long, "short_axis_mm": short, "long_axis_mm": long}
     else:  # with no common unit, taking both axes as equally long at ED still gives the ratio
         volumes = (
             disc_volume(

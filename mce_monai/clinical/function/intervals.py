@@ -9,13 +9,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import stats
 
-INDICES = ("ef_percent", "edv_ml", "esv_ml")
-# Half-widths at the usual uncertainty, from `benchmarks/function_accuracy.py --held-out` with the B-mode weights: in
-# points for the EF, and of the logarithm for volumes.
-SINGLE_PLANE = {"ef_percent": 12.7, "edv_ml": 0.28, "esv_ml": 0.36}
-BIPLANE_SHARE = {"ef_percent": 0.74, "edv_ml": 0.83, "esv_ml": 0.82}
-OVER_VIEWS = {"mass_g": 0.17, "atrium_volume_ml": 0.34, "global_strain_percent": 5.4}
-"""The half-widths, from the same run, of what only two views together give."""
+from mce_monai.clinical.measures import MEASURES
+
+_INTERVALS = {name: measure.interval for name, measure in MEASURES.items() if measure.interval is not None}
+SINGLE_PLANE = {name: own.one_view for name, own in _INTERVALS.items() if own.one_view is not None}
+BIPLANE_SHARE = {name: own.biplane_share for name, own in _INTERVALS.items() if own.biplane_share is not None}
+OVER_VIEWS = {name: own.over_views for name, own in _INTERVALS.items() if own.over_views is not None}
+INDICES = tuple(SINGLE_PLANE)
 USUAL_UNCERTAINTY = 0.023
 """The median of the endocardium's uncertainty, in cavity lengths."""
 _FIXED_SHARE = 0.5  # of the variance; tracers disagree about a sharp border too

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from mce_monai.clinical.areas import cavity_area, wall_area
 from mce_monai.clinical.findings import Findings, columns_of
-from mce_monai.clinical.function.areas import cavity_area, wall_area
+from mce_monai.clinical.function.counted_beats import counted_beats, find_beats
 from mce_monai.clinical.function.ejection import ejection_indices
-from mce_monai.clinical.function.ventricle import usable_beats
 
 
 def measure_areas(
@@ -54,10 +54,9 @@ def measure_volumes(
 
 def _beat_of_volumes(volumes_ml: np.ndarray, times_s: np.ndarray | None) -> Findings:
     """Beats are found and judged as in 2D. Their volumes are those of their frames, as the table has them."""
-    findings = Findings()
-    if used := [
-        beat for beat in usable_beats(volumes_ml ** (2 / 3), times_s, None, None, [], findings) if beat.regular
-    ]:
+    area = volumes_ml ** (2 / 3)
+    beats, findings = counted_beats(find_beats(area, times_s), area, times_s)
+    if used := [beat for beat in beats if beat.regular]:
         ed, es = [beat.ed for beat in used], [beat.es for beat in used]
         findings.measures |= ejection_indices(volumes_ml[ed].mean(), volumes_ml[es].mean())
         findings.measures |= {"ed_frame": ed[0], "es_frame": es[0], "beats": len(used)}

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from mce_monai.clinical.function.intervals import OVER_VIEWS, with_intervals
+from mce_monai.clinical.measures import PER_SURFACE, column_named
 
 
 def global_strain(views: Sequence[Mapping[str, Any]]) -> dict[str, float]:
@@ -44,4 +45,5 @@ def body_surface_m2(height_cm: float, weight_kg: float) -> float:
 
 def indexed(measures: Mapping[str, Any], surface_m2: float) -> dict[str, float]:
     """Give each volume and mass over the body's surface, under its name with `_per_m2` added."""
-    return {f"{name}_per_m2": value / surface_m2 for name, value in measures.items() if name.endswith(("_ml", "_g"))}
+    sizes = [name for name in measures if (column := column_named(name)) and column.measure.unit in ("mL", "g")]
+    return {name + PER_SURFACE: measures[name] / surface_m2 for name in sizes}

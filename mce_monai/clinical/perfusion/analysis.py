@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.edits import NO_EDITS, Edits
 from mce_monai.clinical.findings import Findings, Row, columns_of
-from mce_monai.clinical.function.areas import cavity_area
+from mce_monai.clinical.perfusion.blood_reference import SATURATED
 from mce_monai.clinical.perfusion.flash import replenishments, unrecorded_flash_end
 from mce_monai.clinical.perfusion.flow_map import perfusion_map
 from mce_monai.clinical.perfusion.refill_points import Points, refill_points, steady_frames
@@ -116,11 +117,10 @@ def _measure_wall(wall: WallRefill, points: Points, protocol: Protocol) -> Findi
     findings, blood = Findings(), wall.blood
     drift = float(np.expm1(-blood.decay_per_s * points.times_s[-1]))
     findings.measures["cavity_drift_percent"] = 100 * drift
-    if blood.is_bolus:
-        findings.reasons.append(f"the cavity's power changes by {drift:+.0%}, as after a bolus, so flow is withheld")
+    findings.signs = {"bubble_change_per_s": abs(blood.decay_per_s), "cavity_drift": drift}
     if protocol.curve_doubt:
-        findings.reasons.append(f"{protocol.curve_doubt}, so grey levels are estimated and flow is withheld")
-    is_absolute, shadows = not findings.reasons, find_shadows(wall)
+        findings.signs |= {"are_levels_estimated": True, "curve_doubt": protocol.curve_doubt}
+    is_absolute, shadows = not (blood.is_bolus or protocol.curve_doubt), find_shadows(wall)
     regions = wall.segment_regions(~shadows.places)
     flows, relative = wall.segment_flows(regions), wall.curves(regions)
     coverage, blood_power = wall.of_parts(wall.coverage), wall.of_parts(blood.power)
@@ -137,7 +137,7 @@ def _measure_wall(wall: WallRefill, points: Points, protocol: Protocol) -> Findi
     ]
     for part in np.flatnonzero(statuses == "ok").tolist():
         rows[part] |= flow_row(flows, part, blood_power[part], no_volume=no_volume[part], is_absolute=is_absolute)
-    if any("saturated" in row.get("flags", "") for row in rows):
+    if any(no_volume[part] == SATURATED for part in np.flatnonzero(statuses == "ok")):
         findings.notes.append("the cavity is saturated, so segments beside it have a beta but no blood volume or flow")
     for name, change_db in (("10_db_less", -10), ("10_db_more", 10)) if protocol.dynamic_range_db else ():
         curve = protocol.power_of_level ** (1 + change_db / (protocol.dynamic_range_db or 1))
@@ -175,9 +175,10 @@ def _add_table(findings: Findings, protocol: Protocol, rows: Sequence[dict[str, 
             for number, row in zip(protocol.segments, rows, strict=True)
         ]
     )
-    findings.measures["segments_analysed"] = sum(row["status"] in ("ok", "no_refill") for row in rows)
-    if not findings.measures["segments_analysed"]:
-        findings.reasons.append(f"no perfusion: {reason_if_none}")
+    count = sum(row["status"] in ("ok", "no_refill") for row in rows)
+    findings.measures["segments_analysed"] = findings.signs["segments_analysed"] = count
+    if not count:
+        findings.signs["perfusion_obstacle"] = reason_if_none
 
 
 def _unanalysed(findings: Findings, protocol: Protocol, status: str) -> Findings:

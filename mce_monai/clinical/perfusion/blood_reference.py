@@ -5,16 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import trim_mean
 
+from mce_monai.clinical.checks import CHECKS
 from mce_monai.clinical.perfusion.echo_power import BLACK, WHITE, power_of
 from mce_monai.clinical.perfusion.refill_points import Points
 from mce_monai.clinical.perfusion.strips import Samples, Strip, mean_where, smooth_along
 
+SATURATED = "cavity saturated"
 _REFILLED_S = 3.0  # by then a cavity that the flash has emptied is full again
 _LIKE_BLOOD = 0.2  # of the cavity's power
 _DOUBT, _GAIN_STEP = 0.4, 0.25  # how much of a small change is doubted; the logarithm of one that is not small
 _EMPTIED = 0.06  # of the logarithm
-_SATURATED = 0.82  # of the pixels
-_BOLUS_DECAY_PER_S = 0.065
+_MOSTLY_WHITE = 0.82  # of the pixels
 _MUSCLE = 0.4  # of the logarithm; a cell this far below the blood round it holds a papillary muscle
 _REACH = 0.16  # in cavity lengths
 _LEAST_SURROUNDINGS, _LEAST_CLEAR_POINTS = 40, 4
@@ -37,11 +38,11 @@ class Blood(NamedTuple):
     @property
     def is_bolus(self) -> bool:
         """Whether the bubbles come or go too fast for the wall's plateau to show its blood volume."""
-        return abs(self.decay_per_s) > _BOLUS_DECAY_PER_S
+        return abs(self.decay_per_s) > CHECKS["bolus"].limit.value
 
     def why_no_volume(self, places: np.ndarray | int) -> str | None:
         """Give the flag of some places along the wall at which `power` is no measure of blood volume, or None."""
-        return "bolus" if self.is_bolus else "cavity saturated" if np.mean(self.is_saturated[places]) > 0.5 else None
+        return "bolus" if self.is_bolus else SATURATED if np.mean(self.is_saturated[places]) > 0.5 else None
 
 
 def blood_reference(points: Points, cavity: Strip, samples: Samples, power_of_level: np.ndarray) -> Blood:
@@ -56,12 +57,12 @@ def blood_reference(points: Points, cavity: Strip, samples: Samples, power_of_le
     times_s = points.times_s
     is_full = (times_s < 0) | (times_s >= min(_REFILLED_S, np.median(times_s)))
     # After a rise of the gain, only some points may be too white to tell.
-    is_white = np.median(cavity.clipped[..., 2:], axis=(1, 2)) > _SATURATED
+    is_white = np.median(cavity.clipped[..., 2:], axis=(1, 2)) > _MOSTLY_WHITE
     is_white &= (is_full & ~is_white).sum() >= _LEAST_CLEAR_POINTS
     is_clear = is_full & ~is_white
     usual = mean_where(cavity.power, is_clear[:, None, None], axis=0)
     carried, is_blood = _carried_to_wall(np.log(usual), samples)
-    is_saturated = smooth_along(mean_where(cavity.clipped[is_clear], is_blood, axis=(0, 2)), 3) > _SATURATED
+    is_saturated = smooth_along(mean_where(cavity.clipped[is_clear], is_blood, axis=(0, 2)), 3) > _MOSTLY_WHITE
     is_saturated |= not is_blood.any()
     beside = smooth_along(mean_where(cavity.power / usual, is_blood, axis=2), 9, axis=1)
     own = np.log(np.where(np.isfinite(beside), beside, 1))

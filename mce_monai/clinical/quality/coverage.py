@@ -2,18 +2,16 @@
 
 import numpy as np
 
+from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.function.areas import cavity_area
 from mce_monai.imaging.polygons import arc_lengths, outline_normals, points_along, signed_area, signed_distance
 from mce_monai.shape.landmarks import ENDOCARDIUM, LEFT_HINGE, RIGHT_HINGE, cavity_length
 from mce_monai.shape.wall import transmural_lines
 
 _WALL_SEEN = 0.035  # in cavity lengths; a border is placed by the tissue that lies this far behind it
 _ATRIUM_SEEN = 0.1  # the same for the mitral plane, which the picture's lower edge is easily mistaken for
-_MOST_UNSEEN, _MOST_BASE_UNSEEN = 0.22, 0.4
-_WHOLE_WALL, _MOST_CUT = 0.1, 0.35  # in cavity lengths; of one wall's lower two thirds
-_STRETCHES, _LEAST_LIT, _SHADOWED, _MOST_SHADOWED_FRAMES = 8, 20, 0.4, 0.1
-_MOST_WHITE = 0.2
+_WHOLE_WALL = 0.1  # in cavity lengths
+_STRETCHES, _LEAST_LIT, _SHADOWED = 8, 20, 0.4
 _POINTS, _LOWER_POINTS = 100, 33
 
 
@@ -27,7 +25,7 @@ def unseen_share(outline: np.ndarray, fan: np.ndarray, reach: float) -> float:
 
 
 def assess_coverage(landmarks: np.ndarray, fan: np.ndarray) -> Findings:
-    """Measure how much of the cavity's border was not scanned, and ask for review if that is too much.
+    """Measure how much of the cavity's border was not scanned, and take the signs of that.
 
     Args:
         landmarks: (T, 76, 2) landmarks, of which those with the largest cavity are judged.
@@ -41,20 +39,15 @@ def assess_coverage(landmarks: np.ndarray, fan: np.ndarray) -> Findings:
         _is_unseen(_evenly_spaced(line), fan, outwards * reach * length).mean() for reach, line in lines.items()
     )
     unseen = np.average([wall, base], weights=[arc_lengths(line)[-1] for line in lines.values()])
-    findings = Findings({"unseen_border_percent": 100 * unseen})
-    if unseen > _MOST_UNSEEN or base > _MOST_BASE_UNSEEN:
-        where = ", with its base" if base > _MOST_BASE_UNSEEN else ""
-        findings.reasons.append(f"{unseen:.0%} of the cavity's border is outside the picture or at its edge{where}")
-        return findings
     # Where a side wall is cut off, the network draws one just inside the edge, so that its border seems to be seen.
     is_cut = _is_unseen(_evenly_spaced(points[ENDOCARDIUM]), fan, outwards * _WHOLE_WALL * length)
-    if max(is_cut[:_LOWER_POINTS].mean(), is_cut[-_LOWER_POINTS:].mean()) > _MOST_CUT:
-        findings.reasons.append(f"a side wall is cut off, so {is_cut.mean():.0%} of the cavity's border is a guess")
-    return findings
+    side_wall = max(is_cut[:_LOWER_POINTS].mean(), is_cut[-_LOWER_POINTS:].mean())
+    signs = {"border_unseen": unseen, "base_unseen": base, "side_wall_cut": side_wall, "border_cut": is_cut.mean()}
+    return Findings({"unseen_border_percent": 100 * unseen}, signs=signs)
 
 
 def assess_visibility(frames: np.ndarray, landmarks_px: np.ndarray, flash: np.ndarray) -> Findings:
-    """Ask for review if the wall is lost in white, or a shadow passes over it.
+    """Take the signs of whether the wall is lost in white, or a shadow passes over it.
 
     Args:
         frames: the (T, H, W) 8-bit frames.
@@ -67,16 +60,14 @@ def assess_visibility(frames: np.ndarray, landmarks_px: np.ndarray, flash: np.nd
     # These places stay where they are, and reach far enough to hold the wall at every phase.
     places = inner[:, None] + np.linspace(-0.4, 1.6, 11)[:, None] * (outer - inner)[:, None]
     x, y = np.moveaxis(np.clip(np.rint(places), 0, np.array(frames.shape[:0:-1]) - 1).astype(int), -1, 0)
-    levels, findings = frames[:, y, x][~flash], Findings()
-    white = np.mean(levels[..., 3:8] >= 250)
+    levels = frames[:, y, x][~flash]
+    signs = {"white_share": np.mean(levels[..., 3:8] >= 250)}
     stretches = levels.reshape(len(levels), _STRETCHES, -1).mean(axis=2)
     lit = np.percentile(stretches, 75, axis=0)
     is_dark = ((stretches < _SHADOWED * lit) & (lit > _LEAST_LIT)).any(axis=1)
-    if white > _MOST_WHITE:
-        findings.reasons.append(f"{white:.0%} of the wall is white; the gain is too high to see its border")
-    if not flash.any() and is_dark.mean() >= _MOST_SHADOWED_FRAMES:
-        findings.reasons.append(f"a stretch of the wall goes dark in {is_dark.sum()} of {len(is_dark)} frames")
-    return findings
+    if not flash.any():
+        signs |= {"dark_share": is_dark.mean(), "dark_frames": is_dark.sum(), "frames": len(is_dark)}
+    return Findings(signs=signs)
 
 
 def _evenly_spaced(line: np.ndarray) -> np.ndarray:

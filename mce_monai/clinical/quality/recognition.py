@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mce_monai.clinical.checks import reasons_for
 from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.views import PICTURE_KINDS, mirror_of, standard_view
-from mce_monai.errors import InputError
 
 _STRONG = 0.85
 _NAMED = 0.6
 _LIKELY = 0.5
-_SUSPECTED = 0.65
+_IN_WORDS = {"other": "no apical view", "upside down": "an apical view upside down"}
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,14 @@ def recognize(
 
 
 def assess_view(
-    found: Recognition, view: str | None = None, *, is_vouched: bool = False, sides_matter: bool = False
+    found: Recognition,
+    view: str | None = None,
+    *,
+    is_vouched: bool = False,
+    sides_matter: bool = False,
+    outflow: float | None = None,
 ) -> Findings:
-    """Say what was recognised and righted, and where that contradicts what a person gave.
+    """Say what was recognised and righted, and take the signs of whether that contradicts what a person gave.
 
     Args:
         found: what the picture shows.
@@ -81,29 +86,32 @@ def assess_view(
         is_vouched: a person has marked the ventricle, or given the view. A picture that looks like no apical view then
             only asks for review.
         sides_matter: the result names the walls, so a display that was mirrored unasked asks for review.
-
-    Raises:
-        InputError: if the picture has colour Doppler, or shows no apical view and nobody has said otherwise.
+        outflow: the evidence of an outflow tract, in a clip that seems to be or is given as an A2C. An A3C may pass
+            for one, and its detected view is then `unsure`.
     """
-    if found.has_colour_flow:
-        raise InputError("the picture has colours that belong to no grey map, as colour or power Doppler has")
-    given, findings = None if view is None else standard_view(view), Findings(details={"detected_view": found.view})
+    findings = Findings(details={"detected_view": found.view}, signs={"has_colour_flow": found.has_colour_flow})
     if found.flips[1] < 0:
         findings.notes.append("the display has the apex down, and was righted")
-    if found.flips[0] < 0:
-        (findings.reasons if sides_matter else findings.notes).append("the display is mirrored, and was righted")
+    if found.flips[0] < 0 and sides_matter:
+        findings.signs["sides_were_swapped"] = True
+    elif found.flips[0] < 0:
+        findings.notes.append("the display is mirrored, and was righted")
+    given = None if view is None else standard_view(view)
     if given == "A3C":
         return findings
+    findings.signs["mirror_probability"] = found.mirrored
     if found.view == "other":
         kind = max(PICTURE_KINDS[4:], key=lambda kind: found.probabilities[kind])
-        looks = "no apical view" if kind == "other" else "an apical view upside down" if kind == "upside down" else kind
-        if not is_vouched:
-            raise InputError(
-                f"the picture looks like {looks}; if it is an upright A2C, A3C or A4C, give that as its view"
-            )
-        findings.reasons.append(f"the picture looks like {looks}")
-    elif given is not None and found.view not in (given, "unsure") and found.of_view(found.view) > _STRONG:
-        findings.reasons.append(f"the view was given as {given}, but the picture looks like an {found.view}")
-    elif found.mirrored > _SUSPECTED:
-        findings.reasons.append("left and right may be swapped on the display")
+        findings.signs["looks_like"] = _IN_WORDS.get(kind, kind)
+        findings.signs["is_other_view_but_vouched" if is_vouched else "is_other_view"] = True
+    elif given is not None and found.view not in (given, "unsure"):
+        findings.signs |= {"contradiction": found.of_view(found.view), "given_view": given, "detected_view": found.view}
+    if outflow is not None:
+        as_a2c = {"outflow_evidence": outflow, "a2c_probability": found.of_view("A2C")}
+        if found.view == "A2C" and reasons_for(as_a2c):
+            findings.details["detected_view"] = "unsure"
+        if given == "A2C":
+            findings.signs |= as_a2c
+        else:  # one plane's volumes hold in either view, so these wait until the clip joins a pair
+            findings.details["signs_as_a2c"] = as_a2c
     return findings

@@ -14,7 +14,7 @@ import pytest
 from phantoms import CHROMIUM, CINE, read_csv, save_dicom
 
 from mce_monai import Result
-from mce_monai.app.readings import read_readings
+from mce_monai.records.readings import read_readings
 
 playwright = pytest.importorskip("playwright.sync_api")
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")

@@ -9,10 +9,10 @@ from phantoms import CINE, ROOT, contents, dice, load_nifti, read_csv, read_json
 
 import mce_monai
 from mce_monai import Result
-from mce_monai.app.bundles import shipped_bundle
 from mce_monai.datasets.layouts import find_annotations
 from mce_monai.io.reader import read_label_map
 from mce_monai.shape.landmarks import KEY_LANDMARKS
+from mce_monai.shipped import shipped_bundle
 
 
 def row_of(folder, name):

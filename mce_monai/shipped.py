@@ -10,6 +10,11 @@ from mce_monai.errors import InputError
 BUNDLES = ("myocardium_2d", "ventricle_3d")
 
 
+def bundle_for(command: str) -> str:
+    """Name the bundle that holds a command's models."""
+    return "ventricle_3d" if command == "segment3d" else "myocardium_2d"
+
+
 def shipped_bundle(bundle: str) -> Path:
     """Give the folder of a shipped bundle."""
     return Path(str(files("mce_monai.bundles") / bundle))

@@ -11,6 +11,7 @@ from filelock import FileLock
 from pydantic import Field
 
 from mce_monai.clinical.edits import NO_EDITS, Checked, Edits, Patch
+from mce_monai.clinical.measures import Use, measures_for
 from mce_monai.errors import InputError
 from mce_monai.io.digests import digest
 from mce_monai.io.files import read_json, write_text
@@ -154,7 +155,7 @@ def edits_digest(edits: Edits) -> str | None:
 def comparable_values(measures: Mapping[str, Any], tables: Mapping[str, Mapping[str, Any]]) -> Values:
     """Give a result's numeric measures, and each segment's beta and flow under names such as `beta_per_s/9`."""
     values, table = dict(measures), tables.get("perfusion", {})
-    for name in ("beta_per_s", "flow_ml_per_min_per_g"):
+    for name in measures_for(Use.OF_SEGMENTS):
         values |= {f"{name}/{s}": v for s, v in zip(table.get("segment", ()), table.get(name, ()), strict=False)}
     return {name: value for name, value in values.items() if isinstance(value, int | float)}
 

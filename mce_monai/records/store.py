@@ -6,12 +6,12 @@ study, and the hashes of the files at the top.
 """
 
 import hashlib
-import json
 import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,16 @@ from typing import Any
 from filelock import FileLock
 from natsort import natsorted
 
-from mce_monai.app.readings import EDITS_FILE, Reading, edits_digest, edits_lock, read_readings
-from mce_monai.app.report.pages import index_page
-from mce_monai.app.staging import (
+from mce_monai.clinical.edits import NO_EDITS, Edits
+from mce_monai.clinical.findings import UNCODED, Row
+from mce_monai.errors import InputError
+from mce_monai.io.digests import digest, file_digest
+from mce_monai.io.files import read_csv, read_json, write_csv, write_json, write_text
+from mce_monai.io.mlflow_store import ARTIFACTS, DATABASE
+from mce_monai.io.names import real_path
+from mce_monai.records.entries import Entry
+from mce_monai.records.readings import EDITS_FILE, Reading, edits_digest, edits_lock, read_readings
+from mce_monai.records.staging import (
     MASK_SUFFIX,
     RESULT_FILE,
     SUPERSEDED,
@@ -29,16 +36,9 @@ from mce_monai.app.staging import (
     commit,
     remove_abandoned,
     set_aside,
+    stored_record,
     superseded_hashes,
 )
-from mce_monai.cases import Case
-from mce_monai.clinical.edits import NO_EDITS, Edits
-from mce_monai.clinical.findings import Row
-from mce_monai.errors import InputError
-from mce_monai.io.digests import digest, file_digest
-from mce_monai.io.files import read_csv, read_json, write_csv, write_json, write_text
-from mce_monai.io.mlflow_store import ARTIFACTS, DATABASE
-from mce_monai.io.names import real_path
 
 STORE_VERSION = 1
 SUMMARY, INDEX = "summary.csv", "index.html"
@@ -55,14 +55,6 @@ Uses = Mapping[str, Path | None]
 logger = logging.getLogger(__name__)
 
 
-def stored_record(folder: Path) -> dict[str, Any]:
-    """Give the content of a folder's `result.json`, or nothing if it has none of ours that can be read."""
-    with suppress(OSError, ValueError, TypeError):
-        if "source_id" in (record := dict(json.loads((folder / RESULT_FILE).read_bytes()))):
-            return record
-    return {}
-
-
 def reading_of(folder: Path, blind_reader: str | None = None) -> Reading:
     """Give a reading of a result. A damaged one counts as empty here; a rerun or opening it names its fault."""
     with suppress(InputError, OSError):
@@ -73,10 +65,17 @@ def reading_of(folder: Path, blind_reader: str | None = None) -> Reading:
 def summary_row(name: str, entry: Mapping[str, Any], record: Mapping[str, Any], reading: Reading) -> Row:
     """Give a result's row of the summary. A rejected result has no measures there, nor has one that lags its edits."""
     status, reasons, measures = record["status"], record["reasons"], record["measures"]
+    codes = record.get("reason_codes", [UNCODED] * len(reasons))
     if record.get("edits_digest") != edits_digest(reading.edits):
         status, reasons, measures = "review", ["the latest edits are not applied yet; run `review` or the command"], {}
+        codes = ["edits_not_applied"]
     row = entry.get("labels", {}) | {"name": name, "input": entry.get("input") or record["input"]}
-    row |= {"status": status, "reasons": "; ".join(reasons), "frames": record["frames"]}
+    row |= {
+        "status": status,
+        "reasons": "; ".join(reasons),
+        "reason_codes": "; ".join(codes),
+        "frames": record["frames"],
+    }
     row |= {"detected_view": record["detected_view"]} if record.get("detected_view") else {}
     row |= {"edits": "; ".join(reading.edits.in_words()), "reading": reading.state}
     return row | {"reader": reading.verdict().get("reader", "")} | ({} if reading.state == "rejected" else measures)
@@ -102,13 +101,17 @@ class Store:
         self.folder = folder
 
     def reserve(
-        self, cases: Sequence[Case], labels: Sequence[Mapping[str, str]] = (), uses: Sequence[Uses] = ()
-    ) -> tuple[Case, ...]:
-        """Give the cases with the `name` of a subfolder that is theirs alone, and with their `source_id`.
+        self,
+        cases: Sequence[Entry],
+        labels: Sequence[Mapping[str, str]] = (),
+        uses: Sequence[Uses] = (),
+        edits: Sequence[Edits] = (),
+    ) -> tuple[Entry, ...]:
+        """Give the entries with the `name` of a subfolder that is theirs alone, and with their `source_id`.
 
         An input keeps the name that it had before. A name that belongs to another input, or to anything else in the
-        folder, gets -2, -3, ... added. `labels` are further columns of each case's row in the summary, and `uses` the
-        further files that each one is analysed with.
+        folder, gets -2, -3, ... added. `labels` are further columns of each one's row in the summary, and `uses` the
+        further files that it is analysed with. If they have been analysed already, `edits` are those that they follow.
         """
         self.folder.mkdir(parents=True, exist_ok=True)
         with self._registry() as registry:
@@ -117,52 +120,56 @@ class Store:
             present = [path.name for path in self.folder.iterdir() if not path.is_dir() or any(path.iterdir())]
             taken = {name.casefold() for name in (*_RESERVED_NAMES, *entries, *present)}
             numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
-            names = self._own_names(cases, entries)
+            names = self._own_names(cases, entries, edits)
             for index, (case, name) in enumerate(zip(cases, names, strict=True)):
-                stem = case["name"]
+                stem = case.name
                 while name is None:
                     candidate = stem if (number := next(numbers[stem.casefold()])) == 1 else f"{stem}-{number}"
                     name = None if candidate.casefold() in taken else candidate
                 taken.add(name.casefold())
                 entry = entries.setdefault(name, {})
                 entry |= {"source_id": _source_id(case), "place_id": self._place_id(case)}
-                entry |= {"input": str(case.get("source", "")), **({"labels": labels[index]} if labels else {})}
-                entry["files"] = self._places({"input": case.get("source"), **(uses[index] if uses else {})})
-                reserved.append(case | {"name": name, "source_id": entry["source_id"]})
+                entry |= {"input": str(case.path or ""), **({"labels": labels[index]} if labels else {})}
+                entry["files"] = self._places({"input": case.path, **(uses[index] if uses else {})})
+                reserved.append(replace(case, name=name, source_id=entry["source_id"]))
         return tuple(reserved)
 
-    def _own_names(self, cases: Sequence[Case], entries: Mapping[str, Any]) -> list[str | None]:
+    def _own_names(
+        self, cases: Sequence[Entry], entries: Mapping[str, Any], edits: Sequence[Edits]
+    ) -> list[str | None]:
         """The name that each case had before, if any. An input that moved along with the folder is known by content."""
         by_source, by_place = defaultdict(list), defaultdict(list)
         for name, entry in entries.items():
             by_source[entry["source_id"]].append(name)
         names: list[str | None] = []
-        for case in cases:
+        followed: Sequence[Edits | None] = [*edits] or [None] * len(cases)
+        for case, its_edits in zip(cases, followed, strict=True):
             own = by_source[_source_id(case)]
-            names.append(next((own.pop(n) for n, name in enumerate(own) if self._may_replace(name, case)), None))
+            free = (own.pop(n) for n, name in enumerate(own) if self._may_replace(name, case, its_edits))
+            names.append(next(free, None))
         for name in (name for unclaimed in by_source.values() for name in unclaimed):
             by_place[entries[name].get("place_id")].append(name)
         for index, case in enumerate(cases):
-            if names[index] is None and "source" in case and (own := by_place[self._place_id(case)]):
-                same = stored_record(self.folder / own[0]).get("input_digest") == digest(case["source"])
-                names[index] = own.pop(0) if same and self._may_replace(own[0], case) else None
+            if names[index] is None and case.path and (own := by_place[self._place_id(case)]):
+                same = stored_record(self.folder / own[0]).get("input_digest") == digest(case.path)
+                names[index] = own.pop(0) if same and self._may_replace(own[0], case, followed[index]) else None
         return names
 
-    def _may_replace(self, name: str, case: Case) -> bool:
+    def _may_replace(self, name: str, case: Entry, edits: Edits | None) -> bool:
         """A result that a person has read is replaced only by one of the same pixels that follows their edits."""
         if not (self.folder / name / EDITS_FILE).is_file():
             return True
         try:
             readings = read_readings(self.folder / name)
-            is_same = readings.input_digest in ("", case.get("input_digest") or digest(case["source"]))
+            is_same = readings.input_digest in ("", case.input_digest or digest(case.source))
         except (InputError, OSError):  # the run will fail on it, and name the cause
             return True
-        if "edits" not in case:  # it has not run yet, and will get them
-            return is_same or not case["source"].exists()
+        if edits is None:  # it has not run yet, and will get them
+            return is_same or (case.path is not None and not case.path.exists())
         return (
             is_same
             and readings.main.state == "open"
-            and edits_digest(readings.main.edits) in (None, edits_digest(case["edits"]))
+            and edits_digest(readings.main.edits) in (None, edits_digest(edits))
         )
 
     def _places(self, files: Uses) -> dict[str, list[str]]:
@@ -183,8 +190,8 @@ class Store:
         """Note that a result's input now lies at `source`."""
         with self._registry() as registry:
             entry = registry["results"][name]
-            entry |= {"input": str(source), "source_id": _source_id({"source": source})}
-            entry |= {"place_id": self._place_id({"source": source})}
+            entry |= {"input": str(source), "source_id": _source_id(Entry(source, name))}
+            entry |= {"place_id": self._place_id(Entry(source, name))}
             entry["files"] = entry.get("files", {}) | self._places({"input": source})
 
     def entries(self) -> dict[str, dict[str, Any]]:
@@ -200,10 +207,11 @@ class Store:
         with self._registry() as registry:
             registry["study"] = study
 
-    def _place_id(self, case: Case) -> str:
+    def _place_id(self, case: Entry) -> str:
         """A hash of the way from this folder to the input. On Windows, there is none to another drive."""
-        with suppress(KeyError, ValueError):
-            return _hashed(os.path.relpath(real_path(case["source"]), self.folder.resolve()))
+        with suppress(ValueError):
+            if case.path is not None:
+                return _hashed(os.path.relpath(real_path(case.path), self.folder.resolve()))
         return _source_id(case)
 
     def holds(self, name: str, fingerprint: str, edits: Edits = NO_EDITS) -> bool:
@@ -263,7 +271,7 @@ class Store:
                     record["sha256"]["report.html"] = file_digest(folder / "report.html")
             write_json(folder / RESULT_FILE, record)
 
-    def write_summary(self) -> list[Row]:
+    def write_summary(self, index_page: Callable[[list[Row]], str]) -> list[Row]:
         """Write `summary.csv` and `index.html` for every result in the folder, and give the summary's rows."""
         with self._registry() as registry:
             rows, shown = [], []
@@ -331,9 +339,9 @@ class Store:
         return registry
 
 
-def _source_id(case: Case) -> str:
+def _source_id(case: Entry) -> str:
     """A hash of where the input lies or, for an array, of its content."""
-    return _hashed(real_path(case["source"])) if "source" in case else case["input_digest"]
+    return case.input_digest if case.path is None else _hashed(real_path(case.path))
 
 
 def _hashed(path: Path | str) -> str:

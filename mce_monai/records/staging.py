@@ -4,10 +4,12 @@ A file is ours to replace only while it has the hash that `result.json` lists fo
 every function here.
 """
 
+import json
 import logging
 import shutil
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from tempfile import mkdtemp
@@ -33,6 +35,14 @@ _UNLISTED_FILES = (
 )
 
 logger = logging.getLogger(__name__)
+
+
+def stored_record(folder: Path) -> dict[str, Any]:
+    """Give the content of a folder's `result.json`, or nothing if it has none of ours that can be read."""
+    with suppress(OSError, ValueError, TypeError):
+        if "source_id" in (record := dict(json.loads((folder / RESULT_FILE).read_bytes()))):
+            return record
+    return {}
 
 
 class Staging:

@@ -1,0 +1,239 @@
+"""Every measure that a result or a study reports, in one table. The CSV files, the pages and the docs read it.
+
+To add a measure, put its value into the findings of the function that measures it, and add a row here.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import NamedTuple
+
+
+class Use(Flag):
+    """Where a measure appears besides its own result."""
+
+    NONE = 0
+    HEADLINE = auto()
+    """At the top of a report."""
+    STUDY = auto()
+    """In `study.csv`, for each view."""
+    AGREEMENT = auto()
+    """Among the measures on which readers are compared."""
+    OF_SEGMENTS = auto()
+    """It is a column of `perfusion.csv`, with a value for each segment."""
+
+
+@dataclass(frozen=True)
+class Interval:
+    """What a measure's 95% interval covers, and its calibrated half-widths.
+
+    Those are in points for a percentage, and else of the logarithm. They come from
+    `benchmarks/function_accuracy.py --held-out` with the B-mode weights.
+    """
+
+    covers: str
+    one_view: float | None = None
+    """The half-width in one view, at the contours' usual uncertainty."""
+    biplane_share: float | None = None
+    """How much of that is left when two views are combined."""
+    over_views: float | None = None
+    """The half-width of what has an interval only when several views are combined."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One thing that is measured."""
+
+    name: str
+    """Its column, which ends in its unit."""
+    label: str
+    """What pages call it."""
+    unit: str
+    meaning: str
+    interval: Interval | None = None
+    uses: Use = Use.NONE
+    is_at_es: bool = False
+    """Whether it is checked in the ES frame, and not in the ED frame."""
+
+
+_TRACER = "a tracer's value for the same beats"
+_TRACER_OVER_VIEWS = "a tracer's value, over two views or more"
+_REFILL = Interval("the fit's scatter, time zero and the contour")
+_RESERVE = Interval("both clips' errors, and placing the probe again")
+_MAIN = Use.HEADLINE | Use.STUDY | Use.AGREEMENT
+_THICK = "The model traces walls thick, so clinical limits do not apply."
+
+_FUNCTION = (
+    Measure("ef_percent", "EF", "%", "Ejection fraction.", Interval(_TRACER, 12.7, 0.74), _MAIN, is_at_es=True),
+    Measure("edv_ml", "EDV", "mL", "End-diastolic volume; in 2D by 20 discs.", Interval(_TRACER, 0.28, 0.83), _MAIN),
+    Measure("esv_ml", "ESV", "mL", "End-systolic volume, likewise.", Interval(_TRACER, 0.36, 0.82), _MAIN, True),
+    Measure("stroke_volume_ml", "Stroke volume", "mL", "EDV less ESV.", is_at_es=True),
+    Measure(
+        "mass_g",
+        "Mass",
+        "g",
+        f"The discs inside the epicardium less the cavity's, at ED, times 1.05 g/mL. {_THICK}",
+        Interval(_TRACER_OVER_VIEWS, over_views=0.17),
+        Use.AGREEMENT,
+    ),
+    Measure("ed_wall_thickness_mm", "ED wall thickness", "mm", f"The wall's mean thickness at ED. {_THICK}"),
+    Measure(
+        "atrium_volume_ml",
+        "Atrium volume",
+        "mL",
+        "The left atrium's volume at ES by discs, if it is whole in the picture. Only the B-mode weights outline it.",
+        Interval(_TRACER_OVER_VIEWS, over_views=0.34),
+        is_at_es=True,
+    ),
+    Measure("atrium_area_mm2", "Atrium area", "mm²", "The same atrium's area.", is_at_es=True),
+    Measure(
+        "contour_strain_percent",
+        "Contour strain",
+        "%",
+        "The endocardium's change in length from ED to ES.",
+        uses=Use.AGREEMENT,
+        is_at_es=True,
+    ),
+    Measure(
+        "strain_percent",
+        "Strain",
+        "%",
+        "A segment's change in length, from the wall's texture. It has not been validated.",
+        is_at_es=True,
+    ),
+    Measure("tracking", "Tracking", "", "The correlation of a segment's texture from frame to frame."),
+    Measure(
+        "global_strain_percent",
+        "Global strain",
+        "%",
+        "The views' mean contour strain; not speckle tracking.",
+        Interval(_TRACER_OVER_VIEWS, over_views=5.4),
+    ),
+    Measure("global_strain_views", "Global strain views", "", "How many views that is."),
+    Measure(
+        "heart_rate_bpm",
+        "Heart rate",
+        "per minute",
+        "From the times between the end-systoles, or else the R waves. It needs real frame times.",
+        Interval("the beats' scatter and the frame interval, in a study"),
+    ),
+    Measure(
+        "rhythm",
+        "Rhythm",
+        "",
+        "From four beats on. With ectopic beats, some are a fifth off the steady length, and are left out with the "
+        "beat after each. If irregular, under half keep a steady length, and all count. Else regular.",
+    ),
+    Measure("beats", "Beats", "", "How many beats count. The result comes from their mean ED and ES volumes."),
+    Measure("ed_frame", "ED frame", "", "A beat's end-diastolic frame, from 0."),
+    Measure("es_frame", "ES frame", "", "Its end-systolic frame."),
+    Measure("body_surface_m2", "Body surface", "m²", "The square root of height (cm) times weight (kg) over 3600."),
+)
+
+_SIZES = (
+    Measure("volume_ml", "Volume", "mL", "A frame's cavity, by 20 discs.", uses=Use.HEADLINE | Use.AGREEMENT),
+    Measure(
+        "cavity_volume_ml", "Cavity volume", "mL", "A 3D cavity, from its mask.", uses=Use.HEADLINE | Use.AGREEMENT
+    ),
+    Measure("long_axis_mm", "Long axis", "mm", "From the middle of a frame's mitral plane to its apex."),
+    Measure("wall_thickness_mm", "Wall thickness", "mm", f"A frame's mean thickness of the wall. {_THICK}"),
+    Measure("mean_cavity_area_mm2", "Mean cavity area", "mm²", "The cavity's area, over all frames."),
+    Measure("mean_cavity_area_px", "Mean cavity area", "pixels", "The same in pixels."),
+    Measure("mean_wall_area_mm2", "Mean wall area", "mm²", "The wall's area, over all frames."),
+    Measure("mean_wall_area_px", "Mean wall area", "pixels", "The same in pixels."),
+)
+
+_PERFUSION = (
+    Measure(
+        "beta_per_s",
+        "β",
+        "/s",
+        "The rate of a segment's refill, which stands for the blood's velocity.",
+        _REFILL,
+        Use.AGREEMENT | Use.OF_SEGMENTS,
+    ),
+    Measure("relative_blood_volume", "Relative blood volume", "", "The wall's plateau over the blood's echo power."),
+    Measure("relative_flow_per_s", "Relative flow", "/s", "That blood volume times beta.", _REFILL),
+    Measure(
+        "flow_ml_per_min_per_g",
+        "Flow",
+        "mL/min/g",
+        "Myocardial blood flow: the relative flow times 60, over 1.05 g/mL.",
+        _REFILL,
+        Use.AGREEMENT | Use.OF_SEGMENTS,
+    ),
+    Measure(
+        "flow_reserve",
+        "Flow reserve",
+        "",
+        "Flow at a stage over flow at rest, formed within each view; 0 with no refill at that stage.",
+        _RESERVE,
+    ),
+    Measure("beta_reserve", "β's reserve", "", "The same ratio of beta.", _RESERVE),
+    Measure("flash_end_frame", "Flash end frame", "", "The first frame after the flash, from 0."),
+    Measure("perfusion_beats", "Perfusion beats", "", "How many beats follow the flash."),
+    Measure("segments_analysed", "Segments analysed", "", "How many segments have numbers, or do not refill."),
+    Measure("cavity_drift_percent", "Cavity drift", "%", "How much the blood's echo power changes over the refill."),
+)
+
+_OF_THE_ANALYSIS = (
+    Measure("quality", "Quality", "", "From 0 to 1: in 2D an estimate of wall Dice, and in 3D the mean probability."),
+    Measure("contrast", "Contrast", "", "How much brighter a 3D region is than the 6 mm round it, from -1 to 1."),
+    Measure("unseen_border_percent", "Unseen border", "%", "How much of the cavity's border lies outside the sector."),
+    Measure("second_opinion_dice", "Second opinion's Dice", "", "Another model's cavity against ours, at the median."),
+    Measure("modality", "Modality", "", "Which of the shipped weights ran: bmode or contrast."),
+    Measure("paired_with", "Paired with", "", "The other result of a biplane pair, or of an ED and an ES volume."),
+)
+
+MEASURES_BY_TOPIC = {"Function": _FUNCTION, "Sizes": _SIZES, "Perfusion": _PERFUSION, "The analysis": _OF_THE_ANALYSIS}
+MEASURES = {measure.name: measure for measures in MEASURES_BY_TOPIC.values() for measure in measures}
+
+SCOPES = {
+    "biplane": "From the A2C and the A4C together",
+    **{view: f"From the {view} alone" for view in ("A2C", "A3C", "A4C")},
+    **{artery: f"Over the usual segments of the {artery}" for artery in ("LAD", "RCA", "LCx")},
+}
+"""What a measure may be taken over. In lower case, each is a prefix of columns."""
+PER_SURFACE = "_per_m2"
+
+
+class Column(NamedTuple):
+    """A column's name, taken apart."""
+
+    measure: Measure
+    scope: str | None
+    """One of `SCOPES`."""
+    end: str | None
+    """`low` or `high`, if it is an end of the measure's interval."""
+    is_per_surface: bool
+
+    @property
+    def label(self) -> str:
+        """What pages call it, with its unit."""
+        own = self.measure.label
+        if self.scope is not None:
+            is_word = own[1:2].islower()
+            own = f"{self.scope[0].upper()}{self.scope[1:]} {own[0].lower() + own[1:] if is_word else own}"
+        unit = self.measure.unit + ("/m²" if self.is_per_surface else "")
+        return own + (f", {self.end} end" if self.end else "") + (f" ({unit})" if unit else "")
+
+
+def column_named(name: str) -> Column | None:
+    """Say which measure a column holds, or give None if it holds none.
+
+    Example:
+        >>> column_named("a4c_edv_low_ml_per_m2").label, column_named("subject")
+        ('A4C EDV, low end (mL/m²)', None)
+    """
+    scope = next((scope for scope in SCOPES if name.startswith(f"{scope.lower()}_")), None)
+    rest = name if scope is None else name[len(scope) + 1 :]
+    end = re.search(r"_(low|high)(?=_|$)", rest)
+    central = (rest if end is None else rest[: end.start()] + rest[end.end() :]).removesuffix(PER_SURFACE)
+    if central not in MEASURES:
+        return None
+    return Column(MEASURES[central], scope, end[1] if end else None, rest.endswith(PER_SURFACE))
+
+
+def measures_for(use: Use) -> list[str]:
+    """Give the names of the measures that have a `use`, in the table's order."""
+    return [name for name, measure in MEASURES.items() if use in measure.uses]

@@ -1,0 +1,38 @@
+"""Bringing the `result.json` of an earlier release into today's form. The file itself stays as it is."""
+
+from typing import Any
+
+from mce_monai.clinical.findings import UNCODED
+
+RESULT_VERSION = 2
+
+
+def upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    """Give the content of a `result.json` as version 2 has it.
+
+    Version 1 gave its reasons no codes, and its `settings` left out the options that only its files showed.
+    """
+    if record["format_version"] >= 2:
+        return record
+    settings, files = dict(record["settings"]), record["files"]
+    if "command" not in settings:
+        settings |= _settings_of_first_release(record)
+    settings["report"] = "report.html" in files or record["status"] == "failed"
+    if settings["command"] != "segment3d":
+        settings["dicom_seg"] = any(name.endswith("_seg.dcm") for name in files)
+    # Its `doubts` held the one reason that came from the headers, and not from a stage.
+    codes = ["different_patients" if reason in record.get("doubts", ()) else UNCODED for reason in record["reasons"]]
+    upgrade = {"settings": settings, "reason_codes": codes}
+    return {"source": record["input"]} | record | upgrade
+
+
+def _settings_of_first_release(record: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1.0 did not record its command, its pixel size or its grey curve among the settings."""
+    if "mirrored" not in record["settings"]:
+        return {"command": "segment3d"}
+    settings = {"command": "perfusion" if "perfusion.csv" in record["files"] else "segment"}
+    settings |= {"spacing_mm": record["spacing_mm"]} if record["spacing_mm"] else {}
+    curve = record["details"].get("perfusion_settings", {}).get("grey_curve", "")
+    if curve == "linear":
+        return settings | {"linear": True}
+    return settings | ({"dynamic_range_db": float(curve.removesuffix(" dB"))} if curve.endswith(" dB") else {})
