@@ -2,61 +2,29 @@
 
 import numpy as np
 import pytest
+from clinical.flash_phantom import CURVE, LABEL, LANDMARKS, WHOLE_PICTURE, filled, levels_of, measure_flash
 
+from mce_monai.clinical.edits import Edits
 from mce_monai.clinical.findings import rows_of
-from mce_monai.clinical.perfusion.analysis import Protocol, measure_perfusion
 from mce_monai.clinical.perfusion.blood_reference import blood_reference
 from mce_monai.clinical.perfusion.clean_wall import USUAL_ROWS, muscle_cells
-from mce_monai.clinical.perfusion.echo_power import log_compressed
 from mce_monai.clinical.perfusion.refill_points import Points
 from mce_monai.clinical.perfusion.segment_flow import flow_row, refill_statuses, wall_flows
 from mce_monai.clinical.perfusion.strips import Strip, sample_strips
 from mce_monai.clinical.segments import segments_in
-from mce_monai.shape.landmarks import label_from_landmarks
 from mce_monai.shape.wall import axis_coordinates, wall_part
-from mce_monai.simulate.heart2d import random_ventricle
 
-LANDMARKS = (random_ventricle(np.random.RandomState(0)) + np.array([60, 0])) * 1.5
-LABEL = label_from_landmarks(LANDMARKS, (200, 190))
 ROWS, COLUMNS = np.indices(LABEL.shape)
 PARTS = wall_part(*axis_coordinates(LANDMARKS, COLUMNS, ROWS))
-WHOLE_PICTURE = np.ones(LABEL.shape, bool)
-CURVE = log_compressed(50)
 PART = 1  # the middle of the septum, which runs nearly straight down the picture
 SEGMENT = (PARTS == PART) & (LABEL == 2)
 TIMES_S = np.concatenate([[-2.0, -1.0], 0.8 * np.arange(12)])
 """The points of a curve: two before the flash, and one a beat after it."""
 
 
-def filled(times_s, beta_per_s=0.6):
-    """The share of its bubbles that the wall holds."""
-    return np.where(times_s < 0, 1, -np.expm1(-beta_per_s * np.abs(times_s)))
-
-
-def levels_of(power):
-    return np.clip(255 * (1 + np.log10(power) / 5), 0, 255)
-
-
-def segment_row(edit=None, beats=12, sector=WHOLE_PICTURE, flash_power=0.8):
-    """The row of `SEGMENT` in a triggered clip. `edit` changes the power of each frame but those of the flash."""
-    times_s = np.concatenate([[-2, -1], [-0.15, -0.11, -0.07], 0.1 + 0.8 * np.arange(beats)])
-    is_flash, frames = np.isin(np.arange(len(times_s)), [2, 3, 4]), []
-    for time_s, is_lit in zip(times_s, is_flash, strict=True):
-        power = 0.25 * np.choose(LABEL, [0.003, 1, 0.1 * filled(time_s) + 1e-4])
-        if is_lit:
-            power = flash_power * np.ones(LABEL.shape)
-        elif edit is not None:
-            power = edit(power, time_s)
-        frames.append(levels_of(power))
-    findings = measure_perfusion(
-        np.stack(frames),
-        np.tile(LANDMARKS, (len(frames), 1, 1)),
-        Protocol(segments_in("A4C"), CURVE),
-        times_s=times_s,
-        flash=is_flash,
-        sector=sector,
-    )
-    return rows_of(findings.tables["perfusion"])[PART]
+def segment_row(edit=None, **options):
+    """The row of `SEGMENT` in the clip that `measure_flash` makes."""
+    return rows_of(measure_flash(edit, **options).tables["perfusion"])[PART]
 
 
 def upper_share_of_segment(share):
@@ -266,3 +234,14 @@ def test_a_small_change_round_an_emptied_cavity_is_only_partly_taken_for_gain(ch
     """At most 0.12 is believed, while the gain is the same before and after."""
     blood = reference(cavity_log_gain=-1.0 * FIRST_POINT, tissue_log_gain=change * FIRST_POINT)
     np.testing.assert_allclose(np.log(blood.gain[FIRST_POINT]), believed, atol=0.002)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kept", segments_in("A4C"))
+def test_a_lone_segment_keeps_its_figures_and_its_part_of_the_map(kept):
+    dropped = [number for number in segments_in("A4C") if number != kept]
+    tables = measure_flash(edits=Edits(dropped_segments=dropped)).tables
+    for name in ("perfusion", "perfusion_map"):
+        measured = [row for row in rows_of(tables[name]) if row["status"] == "ok"]
+        assert {row["segment"] for row in measured} == {kept}
+        assert [row["beta_per_s"] for row in measured] == pytest.approx([0.6] * len(measured), rel=0.03)

@@ -67,7 +67,8 @@ class WallRefill:
         cells = regions.reshape(len(regions), -1).astype(float)
         kept = self.kept.reshape(len(self.times_s), -1).T
         sums = cells @ (np.nan_to_num(self.relative if values is None else values).reshape(kept.shape[::-1]).T * kept)
-        return np.where(cells @ kept > 0, sums / np.maximum(cells @ kept, 1e-30), np.nan)
+        totals = cells @ kept  # tiny in a window that lies far from all muscle, so no floor may be put under them
+        return np.divide(sums, totals, out=np.full_like(sums, np.nan), where=totals > 0)
 
     def flows(self, regions: np.ndarray) -> Flows:
         """Fit the refill in regions of (K, 70, 13) weights. One without muscle gets figures that mean nothing."""
