@@ -185,8 +185,80 @@ _OF_THE_ANALYSIS = (
     Measure("paired_with", "Paired with", "", "The other result of a biplane pair, or of an ED and an ES volume."),
 )
 
-MEASURES_BY_TOPIC = {"Function": _FUNCTION, "Sizes": _SIZES, "Perfusion": _PERFUSION, "The analysis": _OF_THE_ANALYSIS}
-MEASURES = {measure.name: measure for measures in MEASURES_BY_TOPIC.values() for measure in measures}
+_SEGMENT = Measure("segment", "Segment", "", "The AHA number. It needs a view that a person has given.")
+_ECHO_POWER = "in echo power with white as 1"
+
+_OF_FRAMES = (
+    Measure("frame", "Frame", "", "The frame's number, from 0."),
+    Measure("time_s", "Time", "s", "When the frame was taken, if that is known."),
+    Measure("cavity_area_mm2", "Cavity area", "mm²", "The area inside the endocardium."),
+    Measure("cavity_area_px", "Cavity area", "pixels", "The same in pixels."),
+    Measure("wall_area_mm2", "Wall area", "mm²", "The area between the two borders."),
+    Measure("wall_area_px", "Wall area", "pixels", "The same in pixels."),
+    Measure("uncertainty_mm", "Uncertainty", "mm", "The mean expected error of the contour's points."),
+    Measure("uncertainty_px", "Uncertainty", "pixels", "The same in pixel widths."),
+    Measure("fit_agreement", "Fit agreement", "", "The soft Dice of the contour and its probability maps."),
+    Measure("doubtful", "Doubtful", "", "Whether the frame counts towards the check `doubtful_contour`."),
+    Measure("traced", "Traced", "", "Whether a person has traced the frame."),
+    Measure("interpolated", "Interpolated", "", "Whether it belongs to a flash, so that its contour is interpolated."),
+    Measure("stage_agreement", "Stage agreement", "", "In 3D, the Dice of the planes and the last forest."),
+)
+
+_OF_SEGMENT_FITS = (
+    _SEGMENT,
+    Measure("name", "Name", "", "The segment's name."),
+    Measure("territory", "Territory", "", "The artery that usually feeds it."),
+    Measure("status", "Status", "", "`ok`, or else why the segment has no numbers."),
+    Measure("reason", "Reason", "", "Any other status than `ok`, in words."),
+    Measure("flags", "Flags", "", "A saturated cavity, a bolus, a weak flash, or much clutter."),
+    Measure("coverage", "Coverage", "", "The share of the segment that lies in the sector."),
+    Measure("beta_se_per_s", "β's error", "/s", "The standard error of beta."),
+    Measure("flow_se_ml_per_min_per_g", "Flow's error", "mL/min/g", "The standard error of flow."),
+    Measure("curve_rate_per_s", "Curve rate", "/s", "The fitted rate, before the corrections that make it beta."),
+    Measure("plateau", "Plateau", "", f"Where the fitted curve levels off, {_ECHO_POWER}."),
+    Measure("plateau_se", "Plateau's error", "", "Its standard error."),
+    Measure("offset", "Offset", "", "The curve's power in the first frame after the flash."),
+    Measure("offset_se", "Offset's error", "", "Its standard error."),
+    Measure("rise", "Rise", "", "The plateau less the offset."),
+    Measure("still_echo", "Still echo", "", "The part of the plateau that comes from tissue or clutter."),
+    Measure("a_beta_per_s", "Aβ", "/s", "The plateau times the curve's rate. It depends on the gain."),
+    Measure("a_beta_se_per_s", "Aβ's error", "/s", "Its standard error."),
+    Measure("beta_per_s_10_db_less", "β at -10 dB", "/s", "Beta if the dynamic range were 10 dB less than given."),
+    Measure("beta_per_s_10_db_more", "β at +10 dB", "/s", "The same if it were 10 dB more."),
+    Measure("relative_blood_volume_10_db_less", "Blood volume at -10 dB", "", "Blood volume with 10 dB less."),
+    Measure("relative_blood_volume_10_db_more", "Blood volume at +10 dB", "", "Blood volume with 10 dB more."),
+)
+
+_OF_POINTS = (
+    _SEGMENT,
+    Measure("frame", "Frame", "", "The middle one of the frames that the point pools."),
+    Measure("frames", "Frames", "", "How many frames it pools."),
+    Measure("time_s", "Time", "s", "Counted from the first frame after the flash."),
+    Measure("wall_power", "Wall power", "", f"The muscle's echo, corrected for the point's gain, {_ECHO_POWER}."),
+    Measure("cavity_power", "Cavity power", "", "The power that blood would have there at that time."),
+    Measure("weight", "Weight", "", "From 1 for a point on the fitted curve, to almost 0 for an outlier."),
+)
+
+_OF_MAP_WINDOWS = (
+    Measure("along_wall", "Along the wall", "", "The window's place, from 0 at the picture's left to 1."),
+    Measure("layer", "Layer", "", "Its depth in the wall: inner, middle or outer."),
+    _SEGMENT,
+    Measure("status", "Status", "", "As for a segment, or `not_measured` in a shadow or a segment without numbers."),
+)
+
+FURTHER_COLUMNS = {
+    "frames": _OF_FRAMES,
+    "beats": (Measure("used", "Used", "", "Whether the beat counts towards its clip's result."),),
+    "strain": (Measure("place", "Place", "", "Where the segment lies in the picture."), _SEGMENT),
+    "perfusion": _OF_SEGMENT_FITS,
+    "perfusion_points": _OF_POINTS,
+    "perfusion_map": _OF_MAP_WINDOWS,
+}
+"""What each table of a result holds beside `MEASURES`. A name such as `weight` has this meaning only in its table."""
+
+_OF_ANY_TABLE = {"Function": _FUNCTION, "Sizes": _SIZES, "Perfusion": _PERFUSION, "The analysis": _OF_THE_ANALYSIS}
+MEASURES = {measure.name: measure for measures in _OF_ANY_TABLE.values() for measure in measures}
+MEASURES_BY_TOPIC = _OF_ANY_TABLE | {f"Further columns of `{name}.csv`": own for name, own in FURTHER_COLUMNS.items()}
 
 SCOPES = {
     "biplane": "From the A2C and the A4C together",
