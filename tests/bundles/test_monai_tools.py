@@ -121,13 +121,13 @@ def test_a_stage_that_is_changed_in_the_inference_is_changed_in_the_other_config
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_a_training_records_each_of_its_settings(name):
+def test_a_training_records_each_of_its_settings_under_a_plain_workflow_too(name):
     content = read_json(config(name, "train"))
     keys = list(content)
-    assert set(content["settings"]) == set(keys[1 : keys.index("process_group")]) - {
-        "dataset_dir",
-        "output_dir",
-        "model",
+    expected = {key: content[key] for key in keys[1 : keys.index("process_group")]} | {"trees": 5}
+    workflow = bundle.ConfigWorkflow(str(config(name, "train")), workflow_type="train", trees="$2 + 3")
+    assert workflow.parser.get_parsed_content("tracker").settings == {
+        key: value for key, value in expected.items() if key not in ("dataset_dir", "output_dir", "model")
     }
 
 
