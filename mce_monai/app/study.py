@@ -80,7 +80,8 @@ def analyse(jobs: Sequence[tuple[StudyRow, Entry]], store: Store) -> None:
         try:
             stages = stages_for(Options.of(row.command, **given))
             if isinstance(stages.other_model, MaskModel):
-                stages.other_model.require_one_each([case.path for case in cases])
+                sharing = [case.path for other, case in jobs if other.options.get("masks") == given["masks"]]
+                stages.other_model.require_one_each(list(dict.fromkeys(sharing)))
         except (InputError, OSError) as error:  # their own options, model or grey table are unusable
             failure = Outcome(failure=Reason(one_line(error, with_path=True), "bad_input"))
             for case in cases if rank() == 0 else ():

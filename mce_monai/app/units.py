@@ -36,7 +36,7 @@ class UnitAnalyser:
         self.settings = settled(self.options, stages.weights).stored()
         self.uses = {name: self.options.files.get(name) for name in ("model", "bundle_root", "grey_table")}
         self._shared_digest = None
-        if changed_stages is not None:
+        if changed_stages is not None and not callable(self.options.network):  # no hash tells all that a module does
             values = {name: value for name, value in self.settings.items() if name not in FILE_OPTIONS}
             files = [view_model_file(self.options), self.options.grey_table, self.options.segmentation]
             self._shared_digest = digest(__version__, values, stages.weights.sha256, files, list(changed_stages))

@@ -33,8 +33,13 @@ _UTF_8 = "ISO_IR 192"  # it holds any patient's name
 _REFERENCED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 
 
-def write_dicom_segmentation(path: Path, labels: Iterable[np.ndarray], source: Path) -> None:
-    """Write an (H, W) label map for each frame of the DICOM file `source`, as the segments 1 and 2."""
+def write_dicom_segmentation(
+    path: Path, labels: Iterable[np.ndarray], source: Path, other_model: str | None = None
+) -> None:
+    """Write an (H, W) label map for each frame of the DICOM file `source`, as the segments 1 and 2.
+
+    `other_model` names the model whose output they were fitted to, unless that is our own.
+    """
     import highdicom  # a large library that most runs do not need
     from pydicom.sr.codedict import codes
 
@@ -50,7 +55,12 @@ def write_dicom_segmentation(path: Path, labels: Iterable[np.ndarray], source: P
     header.setdefault("Modality", "US")
     # highdicom takes only one frame of a source that has no place in space, so it is shown the first as a still.
     source_class, header.SOPClassUID = header.SOPClassUID, pydicom.uid.UltrasoundImageStorage
-    algorithm = highdicom.AlgorithmIdentificationSequence("mce_monai", codes.DCM.ArtificialIntelligence, __version__)
+    algorithm = highdicom.AlgorithmIdentificationSequence(
+        "mce_monai" if other_model is None else "another model, fitted by mce_monai",
+        codes.DCM.ArtificialIntelligence,
+        __version__,
+        parameters=None if other_model is None else {"model": other_model},
+    )
     segments = [
         highdicom.seg.SegmentDescription(number, name, codes.SCT.AnatomicalStructure, code, "AUTOMATIC", algorithm)
         for number, name, code in (

@@ -41,6 +41,8 @@ def from_segments(segments: Mapping[str, np.ndarray], cavity: int | str, wall: i
 
 def from_values(stored: np.ndarray, cavity: int, wall: int, atrium: int | None) -> np.ndarray:
     """Give the label map of (T, H, W) values. If neither the `cavity`'s nor the `wall`'s is there, shapes decide."""
+    if stored.dtype.kind == "f" and not np.array_equal(stored, stored.round()):
+        raise InputError("it has values that are no whole numbers; save labels, without smoothing, not probabilities")
     is_cavity, is_wall = stored == cavity, stored == wall
     if not (is_cavity.any() or is_wall.any()):
         values = np.unique(stored)

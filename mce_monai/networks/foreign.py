@@ -1,7 +1,9 @@
 """Anyone's segmentation network behind one call: a torch module, an ONNX or `torch.export` file, or a MONAI bundle."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import logging
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,6 +69,7 @@ class ForeignNetwork:
             filled = batch[torch.arange(fixed or len(batch)) % len(batch)]
             with torch.inference_mode():
                 output = self.forward(filled)
+            output = list(output.values()) if isinstance(output, Mapping) else output  # as torchvision's models give
             output = output[0] if isinstance(output, list | tuple) else output  # as under deep supervision
             outputs.append(torch.as_tensor(output).as_subclass(torch.Tensor)[: len(batch)].float().cpu())
         return torch.cat(outputs)
@@ -123,7 +126,8 @@ def _onnx(path: Path) -> ForeignNetwork:
     settings.add_session_config_entry("session.intra_op.allow_spinning", "0")  # or its idle threads slow our kernels
     session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
     (entry,) = session.get_inputs()
-    weights_beside = path.with_name(f"{path.name}.data")  # where torch's exporter puts them
+    # Exporters put large weights beside the graph, as NAME.onnx.data or NAME.onnx_data.
+    weights_beside = sorted(file for file in path.parent.iterdir() if file.name.startswith(path.name) and file != path)
     return ForeignNetwork(
         lambda pictures: session.run(None, {entry.name: pictures.numpy()}),
         path.name,
@@ -133,7 +137,17 @@ def _onnx(path: Path) -> ForeignNetwork:
 
 
 def _exported(path: Path) -> ForeignNetwork:
-    program = torch.export.load(path)
+    torch_log = logging.getLogger("torch.export")
+    level = torch_log.level
+    torch_log.setLevel(logging.ERROR)  # it would log a traceback before it raises
+    try:
+        program = torch.export.load(path)
+    except Exception:
+        raise InputError(
+            f"{path}: the network cannot be read; save it with torch.export.save of torch {torch.__version__}"
+        ) from None
+    finally:
+        torch_log.setLevel(level)
     (name,) = program.graph_signature.user_inputs
     example = next(node for node in program.graph.nodes if node.name == name).meta["val"]
     return ForeignNetwork(program.module(), path.name, digest(path), example.shape)
@@ -149,11 +163,16 @@ def _bundle(folder: Path) -> ForeignNetwork:
     parser = ConfigParser()
     parser.read_config(configs[0])
     parser["bundle_root"] = str(folder)
-    network = parser.get_parsed_content("network_def" if "network_def" in parser else "network")
+    sys.path.insert(0, str(folder))  # its network may be a class in its own `scripts`
+    try:
+        network = parser.get_parsed_content("network_def" if "network_def" in parser else "network")
+    finally:
+        sys.path.remove(str(folder))
     state = torch.load(weights, map_location="cpu", weights_only=True)
     network.load_state_dict(state.get("model", state))  # MONAI's checkpoint saver may add that level
     size = (None, None)
     if (metadata := folder / "configs" / "metadata.json").is_file():
         inputs = ConfigParser.load_config_file(metadata).get("network_data_format", {}).get("inputs", {})
         size = inputs.get("image", {}).get("spatial_shape", size)
-    return ForeignNetwork(_on_its_device(network), folder.resolve().name, digest(configs[0], weights), (None, 1, *size))
+    content = digest(configs[0], weights, metadata, sorted(folder.glob("scripts/**/*.py")))
+    return ForeignNetwork(_on_its_device(network), folder.resolve().name, content, (None, 1, *size))

@@ -33,6 +33,8 @@ class Contours:
     """(T,) the cavity's areas before a person's tracings, in which beats are found."""
     opinion: SecondOpinion | None = None
     """How our network sees the cavity, if these are another model's contours."""
+    fit_before_opinion: FitQuality | None = None
+    """Their `fit` to that model's maps alone. It says which frames are lost, so that our opinion moves no measure."""
 
 
 def fit_shape(scan: Scan, search: Search, maps: Maps, model: MyocardiumModel, settings: FitSettings) -> Contours:
@@ -70,4 +72,5 @@ def with_second_opinion(contours: Contours, search: Search) -> Contours:
     assert contours.fit is not None
     opinion = second_opinion(contours.landmarks, search.detection, contours.calibration.aspect)
     uncertainty = np.maximum(contours.fit.uncertainty_px, opinion.uncertainty_px * ~contours.fit.traced[:, None])
-    return replace(contours, opinion=opinion, fit=replace(contours.fit, uncertainty_px=uncertainty))
+    fit = replace(contours.fit, uncertainty_px=uncertainty)
+    return replace(contours, opinion=opinion, fit=fit, fit_before_opinion=contours.fit)

@@ -1,7 +1,7 @@
 """The second stage for anyone's model: its logits or its masks take the place of the forest's maps."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,18 +13,20 @@ from mce_monai.compiled import chunks
 from mce_monai.errors import InputError
 from mce_monai.imaging.intensity import to_bytes
 from mce_monai.imaging.regions import largest_component
-from mce_monai.imaging.warp import affine, view_matrix
+from mce_monai.imaging.warp import affine
 from mce_monai.io.digests import digest
+from mce_monai.io.label_maps import from_values
 from mce_monai.io.names import CLIP_SUFFIXES, files_under, real_path, stem_of
 from mce_monai.io.pictures import numbered_frames
 from mce_monai.networks.foreign import ForeignNetwork
+from mce_monai.networks.myocardium import MyocardiumModel
 from mce_monai.pipeline.labels import labels_on, name_of
 from mce_monai.pipeline.maps import Maps, OtherMaps, Search, Weights, forest_maps, modality_findings, model_for
 from mce_monai.scans import Scan
 from mce_monai.shape.boxes import box_at_angle, box_from_map, box_in_crop, move_boxes
 from mce_monai.shape.contours import CROP_MARGIN, CROP_SIZE, Crops
 from mce_monai.shape.crops import crop_to_picture, warp_channels
-from mce_monai.shape.detection import displayed_boxes
+from mce_monai.shape.detection import sector_view
 from mce_monai.shape.landmarks import CAVITY, WALL
 
 _FRAMES_AT_ONCE = 8
@@ -46,6 +48,13 @@ class OtherModel(Protocol):
         """Give its output for a scan. `search` is our network's, and `mean_shape` the shape model's (76, 2) mean."""
 
 
+def credit_of(described: Mapping[str, Any] | None) -> str | None:
+    """Name the other model in a result's `model`, as in `network unet.onnx`; None if the result is our own model's."""
+    if described is None or "kind" not in described:
+        return None
+    return f"{described['kind']} {described.get('file', '')}".strip()
+
+
 def class_maps(
     scan: Scan,
     search: Search,
@@ -60,21 +69,23 @@ def class_maps(
     """
     if other_model is None or edits.box:
         return forest_maps(scan, search, weights, tree_depth)
-    return _other_models_maps(scan, search, other_model, model_for(weights, search.modality).shape_prior.model.mean)
+    return _other_models_maps(scan, search, other_model, model_for(weights, search.modality))
 
 
-def _other_models_maps(scan: Scan, search: Search, model: OtherModel, mean_shape: np.ndarray) -> Maps:
+def _other_models_maps(scan: Scan, search: Search, model: OtherModel, ours: MyocardiumModel) -> Maps:
     if not search.detection.maps.shape[1]:
         raise InputError("another model needs a second opinion, and this model's box network draws no maps")
-    other, described = model.run(scan, search, mean_shape), model.describe(scan.source)
+    other, described = model.run(scan, search, ours.shape_prior.model.mean), model.describe(scan.source)
     to_picture = crop_to_picture(other.boxes, CROP_SIZE, CROP_MARGIN, aspect=scan.calibration.aspect)
     crops = Crops(other.levels * np.float32(1 / 255), box_in_crop(CROP_SIZE, CROP_MARGIN), to_picture)
-    ours = "the wall round its cavity, any atrium" if other.has_our_wall else "any atrium"
+    our_part = "the wall round its cavity, any atrium" if other.has_our_wall else "any atrium"
     findings = modality_findings(search)
     findings.notes.append(
         f"the contours are fitted to another model's {described['kind']}, {described['file']}; "
-        f"our own network gives {ours} and a second opinion"
+        f"our own network gives {our_part} and a second opinion"
     )
+    if search.modality is not None:
+        findings.notes.append(f"our own {search.modality} weights were trained on: {ours.trained_on.get('data')}")
     return Maps(crops, other.boxes, np.ones(len(other.boxes)), described, findings, other)
 
 
@@ -177,7 +188,7 @@ class MaskModel:
             for part in chunks(len(labels), _FRAMES_AT_ONCE):
                 yield np.stack([labels[part] == value for value in classes], axis=1) * np.uint8(255), np.eye(3)
 
-        if classes == [CAVITY]:
+        if classes == [CAVITY] and not _is_wall(labels):
             return _with_our_wall(outputs(), scan, search)
         return _cut_to_ventricle(outputs(), scan, search, mean_shape)
 
@@ -197,7 +208,17 @@ class StoredMaps:
     def run(self, scan: Scan, search: Search, mean_shape: np.ndarray) -> OtherMaps:
         if self.maps is None:
             raise InputError("the other model gave nothing for this input")
-        return self.maps
+        if np.sign(self.maps.boxes[0, 2]) == np.prod(scan.flips):
+            return self.maps
+        # A reader has flipped the display since, and a box's width is negative on a mirrored one.
+        levels = np.ascontiguousarray(self.maps.levels[..., ::-1])
+        return self.maps._replace(levels=levels, boxes=self.maps.boxes * [1, 1, -1, 1, 1])
+
+
+def _is_wall(labels: np.ndarray) -> bool:
+    """Whether the one region of some (T, H, W) masks is hollow. A model of the myocardium alone calls it 1."""
+    region = largest_component(labels[np.count_nonzero(labels, axis=(1, 2)).argmax()] > 0)
+    return bool((from_values(region[None] * np.uint8(255), CAVITY, WALL, None) == WALL).any())
 
 
 def _shared_folders(mask: Path, name: str, source: Path | None) -> int:
@@ -211,16 +232,19 @@ def _cut_to_ventricle(
     outputs: Iterable[tuple[np.ndarray, np.ndarray]], scan: Scan, search: Search, mean_shape: np.ndarray
 ) -> OtherMaps:
     """Cut each batch of (B, C, h, w) 8-bit maps, with its matrix to the picture, to the boxes that it shows."""
-    aspect, (height, width) = scan.calibration.aspect, scan.frames.shape[1:]
-    view_to_picture = view_matrix((-0.5, -0.5, width - 0.5, height - 0.5), _SEARCH_SIZE, aspect)
+    aspect, whole_picture = scan.calibration.aspect, scan.geometry._replace(sector=None)
+    view_to_picture = sector_view(scan.frames.shape[1:], whole_picture, _SEARCH_SIZE)
     crops, boxes = [], search.detection.boxes.copy()  # ours stay where the model has found nothing
+    is_found = False
     for start, (levels, to_picture) in zip(range(0, len(boxes), _FRAMES_AT_ONCE), outputs, strict=True):
         to_maps = np.linalg.inv(to_picture)
         for index, box in _boxes_in(warp_channels(levels, to_maps @ view_to_picture, _SEARCH_SIZE), mean_shape).items():
-            in_picture = move_boxes(box[None], view_to_picture[None], aspect=aspect)
-            boxes[start + index] = displayed_boxes(in_picture, scan.geometry, 1)[0]
+            boxes[start + index] = move_boxes(box[None], view_to_picture[None], aspect=aspect)[0]
+            is_found = True
         own = crop_to_picture(boxes[start : start + len(levels)], CROP_SIZE, CROP_MARGIN, aspect=aspect)
         crops.append(warp_channels(levels, to_maps @ own, CROP_SIZE))
+    if not is_found:
+        raise InputError("the other model has found no ventricle in any frame")
     return OtherMaps(np.concatenate(crops), boxes)
 
 

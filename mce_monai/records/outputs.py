@@ -16,7 +16,7 @@ from mce_monai.io.masks import write_mask
 from mce_monai.io.meshes import write_surface
 from mce_monai.pipeline.contours import Contours
 from mce_monai.pipeline.maps import OtherMaps
-from mce_monai.pipeline.other_models import StoredMaps
+from mce_monai.pipeline.other_models import StoredMaps, credit_of
 from mce_monai.pipeline.outcome import Outcome, Segmented3D
 from mce_monai.records.staging import MASK_SUFFIX
 from mce_monai.scans import Scan
@@ -35,7 +35,8 @@ def write_outputs(folder: Path, name: str, outcome: Outcome, settings: Mapping[s
         _write_contours(folder, name, outcome.scan, outcome.contours, outcome.automatic)
         source = outcome.scan.source
         if settings.get("dicom_seg") and source is not None and source.is_file() and is_dicom(source):
-            write_dicom_segmentation(folder / f"{name}_seg.dcm", label_maps(outcome.scan, outcome.contours), source)
+            labels = label_maps(outcome.scan, outcome.contours)
+            write_dicom_segmentation(folder / f"{name}_seg.dcm", labels, source, credit_of(outcome.model))
     if outcome.volumes is not None:
         surfaces = key_frames(outcome.findings.measures) if settings.get("surface") else {}
         _write_volumes(folder, name, outcome.volumes, surfaces)

@@ -26,6 +26,7 @@ from mce_monai.io.digests import digest, file_digest
 from mce_monai.io.files import read_csv, read_json, write_csv, write_json, write_text
 from mce_monai.io.mlflow_store import ARTIFACTS, DATABASE
 from mce_monai.io.names import real_path
+from mce_monai.pipeline.other_models import credit_of
 from mce_monai.records.entries import Entry
 from mce_monai.records.readings import EDITS_FILE, Reading, edits_digest, edits_lock, read_readings
 from mce_monai.records.staging import (
@@ -77,6 +78,7 @@ def summary_row(name: str, entry: Mapping[str, Any], record: Mapping[str, Any], 
         "frames": record["frames"],
     }
     row |= {"detected_view": record["detected_view"]} if record.get("detected_view") else {}
+    row |= {"other_model": credit} if (credit := credit_of(record.get("model"))) else {}
     row |= {"edits": "; ".join(reading.edits.in_words()), "reading": reading.state}
     return row | {"reader": reading.verdict().get("reader", "")} | ({} if reading.state == "rejected" else measures)
 

@@ -15,6 +15,7 @@ from mce_monai.errors import InputError, one_line
 from mce_monai.io.dicom_header import origin_of
 from mce_monai.io.files import write_csv
 from mce_monai.io.masks import write_mask
+from mce_monai.pipeline.other_models import credit_of
 from mce_monai.pipeline.reading import isolate_sector, load_scan
 from mce_monai.records.readings import EDITS_FILE, read_readings
 from mce_monai.records.staging import stored_record
@@ -85,4 +86,6 @@ def _write_frames(folder: Path, stem: str, source: Path, result: Result, edits: 
             write_mask(path, [plane[upright]], shape, affine, calibrated=is_in_mm, is_label=bool(suffix))
         label = "traced" if frame in edits.tracings else "model-labelled and accepted"
         rows.append({"file": f"{folder.name}/{name}.nii.gz", "result": result.name, "frame": frame, "label": label})
+        if credit := credit_of(result.model):
+            rows[-1]["other_model"] = credit
     return rows

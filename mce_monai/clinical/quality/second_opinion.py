@@ -9,7 +9,7 @@ from mce_monai.clinical.findings import Findings
 from mce_monai.imaging.warp import move_points
 from mce_monai.shape.cycle import is_beating, is_triggered
 from mce_monai.shape.detection import Detection
-from mce_monai.shape.landmarks import CAVITY, label_from_landmarks
+from mce_monai.shape.landmarks import CAVITY, MIRRORED, label_from_landmarks
 from mce_monai.shape.quality import border_uncertainty
 
 _WORST_PERCENT = 10
@@ -36,7 +36,10 @@ def second_opinion(landmarks: np.ndarray, detection: Detection, aspect: float) -
     our_area, shared = ours.sum(axis=(1, 2)), (ours & theirs).sum(axis=(1, 2))
     # Their cavity may reach beyond our maps, and what lies there counts against the overlap.
     their_area = np.maximum(theirs.sum(axis=(1, 2)), cavity_area(in_maps))
-    errors = border_uncertainty(detection.maps * np.float32(1 / 255), in_maps) @ to_picture.swapaxes(1, 2)
+    # Landmarks run from the picture's left, but our maps show a mirrored display righted.
+    order = MIRRORED if np.linalg.det(to_picture[0]) < 0 else slice(None)
+    errors_in_maps = border_uncertainty(detection.maps * np.float32(1 / 255), in_maps[:, order])[:, order]
+    errors = errors_in_maps @ to_picture.swapaxes(1, 2)
     return SecondOpinion(
         2 * shared / np.maximum(our_area + their_area, 1),
         detection.maps[:, 0].sum(axis=(1, 2)) / 255 * np.abs(np.linalg.det(to_picture)),
@@ -57,5 +60,11 @@ def assess_second_opinion(
     # Where the heart does not beat, as in a triggered clip, both curves are noise and need not agree.
     is_beat_seen = is_beating(ours) and not is_triggered(times_s)
     if len(ours) >= _LEAST_FRAMES and is_beat_seen:
-        findings.signs["second_opinion_correlation"] = np.corrcoef(ours, theirs)[0, 1] if np.ptp(theirs) else 0.0
+        findings.signs["second_opinion_correlation"] = _concordance(ours / ours.mean(), theirs / theirs.mean())
     return findings
+
+
+def _concordance(first: np.ndarray, second: np.ndarray) -> float:
+    """Lin's correlation of two curves with one mean. Unlike Pearson's, it also falls if one of them swings less."""
+    covariance = np.cov(first, second)
+    return float(2 * covariance[0, 1] / np.trace(covariance))
