@@ -13,7 +13,7 @@ from scipy import ndimage
 from mce_monai.app.report.overlay import REFUSED_BLUR, display_levels
 from mce_monai.app.report.pictures import jpeg
 from mce_monai.clinical.checks import RefusalError, reasons_for, refuse_unmeasurable
-from mce_monai.clinical.perfusion.flash import flash_frames
+from mce_monai.clinical.perfusion.flash import flash_frames, refill_start, wall_levels
 from mce_monai.clinical.quality.recognition import assess_view
 from mce_monai.errors import InputError, one_line
 from mce_monai.imaging.sector import outline_bounds
@@ -35,6 +35,7 @@ from mce_monai.version import __version__
 
 _FRAMES, _FRAMES_TO_SEGMENT = 4, 2
 _FLASH_STEP, _LEAST_FLASH_FRAMES = 4, 8  # a flash lasts five frames or more, unless the clip is triggered
+_SHORTEST_REFILL_S = 3.0  # perfusion needs six beats
 _THUMBNAIL = (160, 128)
 
 
@@ -131,7 +132,15 @@ class Sorter:
 
     def _has_flash(self, source: Path, count: int, sector: np.ndarray) -> bool:
         clip = self._sample(source, max(count // _FLASH_STEP, 60))
-        return bool(flash_frames(clip.frames[:, ::4, ::4] * sector[::4, ::4]).any())
+        if flash_frames(clip.frames[:, ::4, ::4] * sector[::4, ::4]).any():
+            return True
+        if clip.times_s is None or np.ptp(clip.times_s) < _SHORTEST_REFILL_S:
+            return False
+        # Some scanners do not store the bright frames, and then only the wall shows the flash.
+        scan, _ = recognize_view(isolate_sector(clip.as_scan(), in_place=True), self.models.views)
+        scan = replace(scan, calibration=replace(scan.calibration, times_s=None))
+        found = find_ventricle(scan, self.models.weights, "contrast").detection
+        return bool(found.maps.shape[1]) and refill_start(wall_levels(scan.frames, found)) is not None
 
 
 def _has_contrast(scan: Scan, search: Search) -> bool:

@@ -4,6 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from mce_monai.compiled import chunks, thread_map
+from mce_monai.imaging.warp import warp
+from mce_monai.shape.detection import Detection
 from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM
 
 _LEAST_RISE = 22.0  # grey levels; the beat and the refill move the sector's mean by less from one frame to the next
@@ -68,6 +70,32 @@ def unrecorded_flash_end(frames: np.ndarray, landmarks_px: np.ndarray) -> int | 
     # A change of gain moves the wall and the blood alike.
     falls = np.minimum(-np.diff(level), -np.diff(level - mean_level(blood)) + _BLOOD_FALL)
     if len(frames) < 4 or falls.max() < _LEAST_FALL:
-        return None
+        return refill_start(level)  # a strong flash empties the cavity's base as well
     end = int(falls.argmax()) + 1
     return end if np.percentile(level[end:], 75) - level[end] > _LEAST_FALL / 2 else None
+
+
+def wall_levels(frames: np.ndarray, found: Detection) -> np.ndarray:
+    """Give the wall's (T,) mean grey levels in (T, H, W) frames, by the network's maps and without a contour."""
+    height, width = found.maps.shape[2:]
+    levels = warp(frames, found.map_to_picture, (width, height))
+    # The power leaves out the wall's uncertain edge, into which the bright blood spills.
+    weights = (found.maps[:, 1] / np.float32(255)) ** 4 * (levels > 0)
+    return (levels * weights).sum(axis=(1, 2)) / np.maximum(weights.sum(axis=(1, 2)), 1e-6)
+
+
+def refill_start(wall_level: np.ndarray) -> int | None:
+    """Give the frame in which the wall's (T,) grey levels fall at once and then begin to recover, or None.
+
+    After a change of gain they stay where they fell, and a bolus fades slowly. The frames may be a sample of a clip.
+
+    Example:
+        >>> refill_start(np.array([190, 191, 150, 165, 175, 181, 185, 186]))
+        2
+    """
+    falls, reach = -np.diff(wall_level), max(3, len(wall_level) // 8)
+    for start in (np.argsort(-falls)[: np.count_nonzero(falls >= _LEAST_FALL)] + 1).tolist():
+        after = wall_level[start + 1 : start + 1 + reach]
+        if len(after) >= 3 and np.median(after) - wall_level[start] > _LEAST_FALL / 2:
+            return start
+    return None
