@@ -12,7 +12,7 @@ from mce_monai.app.result import Result
 from mce_monai.app.units import UnitAnalyser
 from mce_monai.cases import Case
 from mce_monai.errors import InputError
-from mce_monai.pipeline.options import Options
+from mce_monai.pipeline.options import Options, plain_array
 from mce_monai.pipeline.stages import stages_for
 
 __all__ = ["Pipeline", "Result", "perfusion", "segment", "segment3d"]
@@ -57,7 +57,7 @@ class Pipeline:
             if isinstance(source, str | os.PathLike):
                 cases += find_inputs(Path(source), frame_folders=frame_folders_of(self.options))
             elif hasattr(source, "__array__"):
-                cases.append({"image": np.asarray(source), "name": "array"})
+                cases.append({"image": plain_array(source), "name": "array"})
             else:
                 raise InputError(f"a source is a path or an array, not a {type(source).__name__}")
         if len(cases) == 2 and cases[0]["name"] == cases[1]["name"]:

@@ -67,11 +67,14 @@ class Edits(Checked):
     def with_options(self, options: Mapping[str, Any]) -> "Edits":
         """Take in a command's `ed_frames`, `es_frames` or `flash_end`, unless they are the ones taken in last."""
         given = {name: np.asarray(value).tolist() for name, value in options.items() if value is not None}
-        if all(self.given.get(name) == value for name, value in given.items()):
+        last = dict(self.given)
+        if "es_frames" in given and "ed_frames" not in given:  # ES frames alone replace the last ED frames too
+            last.pop("ed_frames", None)
+        if last | given == self.given:
             return self
         patch = {name: value if name == "flash_end" else np.ravel(value).tolist() for name, value in given.items()}
         beats: Patch = {"ed_frames": [], "ed_marks": [], "es_marks": []} if "es_frames" in given else {}
-        return self.patched(beats | patch | {"given": self.given | given})
+        return self.patched(beats | patch | {"given": last | given})
 
     def with_defaults(self, frames: Mapping[str, Any]) -> "Edits":
         """Give these edits with a transform's own `ed_frames`, `es_frames` or `flash_end`, where they have none."""

@@ -23,6 +23,7 @@ from mce_monai.clinical.quality.coverage import assess_coverage, assess_visibili
 from mce_monai.clinical.quality.recognition import Recognition, assess_view
 from mce_monai.clinical.quality.second_opinion import assess_second_opinion
 from mce_monai.clinical.segments import segments_in
+from mce_monai.errors import InputError, one_line
 from mce_monai.imaging.polygons import polygon_mask
 from mce_monai.imaging.tints import ESTIMATED, MIXED
 from mce_monai.io.tables import read_grey_table
@@ -59,7 +60,12 @@ class PerfusionSettings:
 def _grey_curve(dynamic_range_db: float | None, grey_table: Path | None) -> np.ndarray:
     if dynamic_range_db is not None:
         return log_compressed(dynamic_range_db)
-    return np.arange(256) / 255 if grey_table is None else read_grey_table(grey_table)
+    if grey_table is None:
+        return np.arange(256) / 255
+    try:
+        return read_grey_table(grey_table)
+    except OSError as error:
+        raise InputError(one_line(error, with_path=True)) from None
 
 
 def measure_clip(
@@ -98,9 +104,9 @@ def view_findings(
     is_vouched: bool = False,
     sides_matter: bool = False,
 ) -> Findings:
-    """Give what `assess_view` gives, after a look for an outflow tract if the clip seems to be, or is given as, A2C."""
+    """Give what `assess_view` gives, after a look for an outflow tract if the clip may be, or is given as, an A2C."""
     outflow = None
-    if (view or recognition.view) == "A2C" and search.detection.maps.shape[1]:
+    if (view or recognition.view) in ("A2C", "unsure") and search.detection.maps.shape[1]:
         usable = np.flatnonzero(~search.flash)
         shown = usable[np.unique(np.linspace(len(usable) // 2, len(usable) - 1, _FRAMES_FOR_OUTFLOW).astype(int))]
         found = Detection(*(values[shown] for values in search.detection))

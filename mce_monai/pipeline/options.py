@@ -15,6 +15,7 @@ from mce_monai.clinical.function.given_frames import check_pairs
 from mce_monai.clinical.perfusion.echo_power import log_compressed
 from mce_monai.clinical.views import standard_view
 from mce_monai.errors import InputError
+from mce_monai.imaging.tints import tint_colours
 
 Command = Literal["segment", "perfusion", "segment3d"]
 
@@ -23,8 +24,13 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def plain_array(value: Any) -> np.ndarray:
+    """Give anything like an array as NumPy's, also a network's output that has a gradient or lies on a GPU."""
+    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+
+
 def _path_or_array(value: Any) -> Any:
-    return np.asarray(value) if hasattr(value, "__array__") else value
+    return plain_array(value) if hasattr(value, "__array__") else value
 
 
 Number = Annotated[float, Strict()]
@@ -122,7 +128,7 @@ class Options(BaseModel):
             options = cls.model_validate(values | {"command": command})
         except ValidationError as error:
             name = str(error.errors()[0]["loc"][0])
-            shown = reprlib.repr(values.get(name, command))
+            shown = _in_brief(values.get(name, command))
             raise InputError(f"{name} must be {cls.model_fields[name].description}, not {shown}") from None
         options._check_together()
         return options
@@ -133,6 +139,8 @@ class Options(BaseModel):
             raise InputError(f"spacing_mm must be a positive number, or {axes} of them")
         check_pairs(self.ed_frames, self.es_frames)
         NO_EDITS.with_options(self.given_frames)
+        if self.tint is not None:
+            tint_colours(self.tint)  # refuses an unknown name, which a grey picture would let pass
         if self.network is not None and self.masks is not None:
             raise InputError("give another model either as network or as masks, not as both")
         if self.command == "perfusion":
@@ -175,10 +183,17 @@ def _plain_item(name: str, value: Any) -> tuple[str, Any]:
         return _NEGATED_FLAGS[name], not value if isinstance(value, bool) else value
     if name in FILE_OPTIONS:
         return name, Path(value) if isinstance(value, str | os.PathLike) else value
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return name, [_plain_item(name, item)[1] for item in value]
     name = "spacing_mm" if name == "voxel_mm" else name  # as the 3D bundle calls it
     return name, value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _in_brief(value: Any) -> str:
+    """A wrong value may be a whole picture, whose pixels belong in no message."""
+    brief = reprlib.Repr()
+    brief.maxlevel = 1
+    return brief.repr(value)
 
 
 def _stored_value(value: Any) -> Any:

@@ -5,7 +5,7 @@ import numpy as np
 import pydicom
 import pytest
 import torch
-from phantoms import CINE, ROOT, contents, load_nifti, read_csv, read_json, save_nifti
+from phantoms import CINE, ROOT, contents, dice, load_nifti, read_csv, read_json, save_nifti
 
 import mce_monai
 from mce_monai import InputError, Pipeline, Result
@@ -84,6 +84,9 @@ def test_a_result_shows_its_picture_and_its_measures_in_a_notebook(by_command):
         ({"output_dir": "x"}, "Result.save"),
         ({"model": "missing.pt"}, "no such model file"),
         ({"biplane": True}, "two clips"),
+        ({"tint": "sepai"}, "unknown tint"),
+        ({"view": "banana"}, "one of A2C, A3C, A4C"),
+        ({"segmentation": FRAMES[0].tolist()}, r"a path or an array, not \[[][., ]+$"),
     ],
 )
 def test_a_wrong_option_is_refused(options, cause):
@@ -98,6 +101,8 @@ def test_perfusion_gives_the_commands_table(flash_clip, tmp_path, cli):
     assert "ok" in result.tables["perfusion"]["status"]
     with pytest.raises(InputError, match="grey curve"):
         mce_monai.perfusion(flash_clip, view="A4C")
+    with pytest.raises(InputError, match=r"missing\.csv: No such file"):
+        mce_monai.perfusion(flash_clip, view="A4C", grey_table=tmp_path / "missing.csv")
 
 
 def test_a_volume_as_an_array_gives_the_commands_mask_and_needs_its_spacing(heart, tmp_path, cli):
@@ -131,3 +136,35 @@ def test_a_corrected_mask_with_a_reversed_axis_is_not_applied_mirrored(tmp_path)
     straight, turned = (mce_monai.segment(clip, segmentation=tmp_path / name) for name in ("mask.nii", "reversed.nii"))
     np.testing.assert_array_equal(turned.landmarks, straight.landmarks)
     assert np.mean(turned.mask[mask > 0] == mask[mask > 0]) > 0.93
+
+
+@pytest.mark.parametrize("spelling", ["4CH", "4ch", "a4c"])
+def test_a_view_may_be_spelt_as_in_a_table(spelling):
+    result = mce_monai.segment(FRAMES[20], view=spelling)
+    assert (result.status, result.settings["view"], result.details["display"]["view"]) == ("ok", "A4C", "A4C")
+
+
+@pytest.mark.parametrize("as_given", [np.asarray, torch.from_numpy, lambda mask: mask == 1])
+def test_an_array_is_a_segmentation_as_its_file_is(tmp_path, as_given):
+    clip = save_nifti(tmp_path / "clip.nii", FRAMES[:3].T, np.diag([1.1, 1.1, 1, 1]))
+    mask = np.roll(mce_monai.segment(clip).mask, 6, axis=2)
+    mask[[0, 2]] = 0
+    given = as_given(mask)
+    file = save_nifti(tmp_path / "mask.nii", np.asarray(given).astype(np.uint8).T, np.diag([1.1, 1.1, 1, 1]))
+    result = mce_monai.segment(clip, segmentation=given)
+    assert result.edits == ["contour traced in frame 1"] and dice(result.mask[1] == 1, mask[1] == 1) > 0.97
+    np.testing.assert_array_equal(result.landmarks, mce_monai.segment(clip, segmentation=file).landmarks)
+    assert Result.load(result.save(tmp_path / "out")).edits == result.edits
+
+
+def test_an_array_of_another_shape_is_named_by_its_shape_and_not_by_its_values():
+    (reason,) = mce_monai.segment(FRAMES[:2], segmentation=np.ones((240, 320), np.uint8)).reasons
+    assert "(2, 240, 320)" in reason and "[" not in reason
+
+
+def test_tensors_with_a_gradient_and_a_range_of_frames_are_taken_as_they_are():
+    frames = FRAMES[::4]
+    plain = mce_monai.segment(frames.astype(np.float32), ed_frames=[5], es_frames=[1])
+    source, mask = (torch.tensor(own, dtype=torch.float32, requires_grad=True) for own in (frames, plain.mask))
+    result = mce_monai.segment(source, segmentation=mask, ed_frames=range(5, 6), es_frames=range(1, 2))
+    assert (result.status, result.measures) == ("ok", plain.measures)

@@ -79,6 +79,12 @@ def test_given_frames_are_recorded_and_kept_but_wrong_ones_are_not(rerun):
     assert mce_monai.segment(given.folder.parents[1] / "clip.nii.gz").save(given.folder.parent).name == "clip-2"
 
 
+def test_the_last_given_frames_hold_whichever_were_given_before(rerun):
+    both, es_alone = ["ED given as frame 20", "ES given as frame 4"], ["ES given as frame 4"]
+    for edits in (both, es_alone, both):
+        assert rerun(*(["--ed-frames", 20] if edits == both else []), "--es-frames", 4).edits == edits
+
+
 def test_damaged_edits_fail_their_result_and_are_left_alone(rerun, capsys):
     path = rerun("--es-frames", 11).folder / "edits.json"
     path.write_text(damaged := path.read_text().replace('"es_frames":[11]', '"es_frames":[-1]'))

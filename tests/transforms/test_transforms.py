@@ -132,6 +132,17 @@ def test_the_fit_takes_any_networks_map_of_the_whole_picture(turns, channels):
     assert dice(label_from_landmarks(landmarks.numpy()[0], label.shape) == 2, label == 2) > 0.92
 
 
+@pytest.mark.parametrize("step", [1, 2])
+@pytest.mark.parametrize("as_given", [torch.from_numpy, MetaTensor, np.asarray])
+def test_plain_logits_are_fitted_on_their_picture_and_lie_inside_it(case, as_given, step):
+    label = case["label"].numpy()[0]
+    logits = 12 * np.moveaxis(np.eye(3, dtype=np.float32)[label], -1, 0)[:, ::step, ::step] - 6
+    stages = Compose([t.FitShaped("pred", "landmarks", prior=prior(), alpha=100), t.AssessCoveraged("landmarks")])
+    fitted = stages({"image": case["image"], "pred": as_given(logits)})
+    assert dice(t.LandmarksToLabel()(fitted["landmarks"], case["image"]).numpy()[0] == 1, label == 1) > 0.93
+    assert (fitted["findings"].reasons, fitted["findings"].measures["unseen_border_percent"]) == ([], 0)
+
+
 def test_the_fit_refuses_maps_that_are_not_finite():
     with pytest.raises(InputError, match="finite"):
         t.FitShape(prior())(torch.full((3, 20, 20), torch.nan))

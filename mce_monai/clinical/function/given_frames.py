@@ -23,18 +23,29 @@ def checked_frames(name: str, frames: Frames, count: int) -> list[int]:
 
 
 def check_pairs(ed_frames: Frames, es_frames: Frames) -> None:
-    """Raise `InputError` unless each of the `ed_frames`, if any are given, has one of the `es_frames`."""
-    if ed_frames is not None and np.size(ed_frames) != (0 if es_frames is None else np.size(es_frames)):
+    """Raise `InputError` unless each of the `ed_frames`, if any are given, has another frame among `es_frames`."""
+    if ed_frames is None:
+        return
+    if np.size(ed_frames) != (0 if es_frames is None else np.size(es_frames)):
         raise InputError("give as many es_frames as ed_frames")
+    if np.any(np.ravel(ed_frames) == np.ravel([] if es_frames is None else es_frames)):
+        raise InputError("one frame cannot be both ED and ES")
 
 
 def given_beats(ed_frames: Frames, es_frames: Frames, area: np.ndarray, times_s: np.ndarray | None) -> list[Beat]:
-    """Pair the given frames into beats. With ES frames alone, ED is the frame of largest cavity `area` before each."""
+    """Pair the given frames into beats, each of which counts once.
+
+    With ES frames alone, ED is the frame of largest cavity `area` before each. If none has a larger frame before it,
+    the clip's largest other frame is the ED of the first.
+    """
     ed, es = checked_frames("ed_frames", ed_frames, len(area)), checked_frames("es_frames", es_frames, len(area))
     if es and not ed and not is_triggered(times_s):
         es = sorted(es)
         ed = [start + int(area[start : stop + 1].argmax()) for start, stop in zip([0, *es], es, strict=False)]
-    return [Beat(*pair) for pair in zip(ed, es, strict=False) if pair[0] != pair[1]]
+        if ed == es and len(area) > 1:  # without any beat, those that were found would pass for the given ones
+            es, largest_first = es[:1], np.argsort(-area).tolist()
+            ed = [next(frame for frame in largest_first if frame != es[0])]
+    return [Beat(*pair) for pair in dict.fromkeys(zip(ed, es, strict=False)) if pair[0] != pair[1]]
 
 
 def corrected_beats(beats: Sequence[Beat], area: np.ndarray, edits: Edits) -> list[Beat]:

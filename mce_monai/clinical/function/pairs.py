@@ -11,9 +11,23 @@ def measure_biplane(first: Findings, second: Findings) -> Findings:
     rates = sorted(rate for view in (first, second) if (rate := view.measures.get("heart_rate_bpm")))
     if len(rates) == 2:
         findings.signs |= {"rate_ratio": rates[1] / rates[0], "slow_bpm": rates[0], "fast_bpm": rates[1]}
-    for view in (first, second):  # a clip that was given as an A2C has been judged as one already
-        findings.signs |= view.details.get("signs_as_a2c", {})
+    findings.signs |= _signs_as_a2c(first, second)
     return findings
+
+
+def _signs_as_a2c(first: Findings, second: Findings) -> dict[str, float]:
+    """The worst signs of any clip that serves as the A2C. One that was given as an A2C has been judged already."""
+    waiting = []
+    for own, other in ((first, second), (second, first)):
+        waiting.append(own.details.get("signs_as_a2c", {}))
+        if other.details.get("detected_view") != "A2C":  # beside a clear A2C, an unsure clip serves as the A4C
+            waiting.append(own.details.get("signs_unless_a4c", {}))
+    worst_of = {"outflow_evidence": max, "a2c_probability": min}
+    return {
+        name: worst(values)
+        for name, worst in worst_of.items()
+        if (values := [signs[name] for signs in waiting if name in signs])
+    }
 
 
 def measure_ejection(ed: Findings, es: Findings) -> Findings:

@@ -86,8 +86,8 @@ def assess_view(
         is_vouched: a person has marked the ventricle, or given the view. A picture that looks like no apical view then
             only asks for review.
         sides_matter: the result names the walls, so a display that was mirrored unasked asks for review.
-        outflow: the evidence of an outflow tract, in a clip that seems to be or is given as an A2C. An A3C may pass
-            for one, and its detected view is then `unsure`.
+        outflow: the evidence of an outflow tract, in a clip that may be or is given as an A2C. An A3C may pass for
+            one, and its detected view is then `unsure`.
     """
     findings = Findings(details={"detected_view": found.view}, signs={"has_colour_flow": found.has_colour_flow})
     if found.flips[1] < 0:
@@ -98,6 +98,7 @@ def assess_view(
         findings.notes.append("the display is mirrored, and was righted")
     given = None if view is None else standard_view(view)
     if given == "A3C":
+        findings.details["signs_as_a2c"] = {"a2c_probability": 0.0}  # no biplane pair may use it
         return findings
     findings.signs["mirror_probability"] = found.mirrored
     if found.view == "other":
@@ -112,6 +113,8 @@ def assess_view(
             findings.details["detected_view"] = "unsure"
         if given == "A2C":
             findings.signs |= as_a2c
+        elif found.view == "unsure":
+            findings.details["signs_unless_a4c"] = as_a2c
         else:  # one plane's volumes hold in either view, so these wait until the clip joins a pair
             findings.details["signs_as_a2c"] = as_a2c
     return findings
