@@ -19,11 +19,13 @@ def run_command(
 ) -> None:
     """Run a command with the options `given` over the files and folders `input`, and save each result.
 
+    Under `torchrun` the ranks share the inputs.
+
     Raises:
         InputError: for a wrong option, or at the end if any input has failed.
     """
     options = Options.of(command, **given)
-    join(None)
+    join("gloo")
     stages = stages_for(options)
     units = units_of_entries(find_cases(input, options, output_dir), stages.other_model)
     job = Job(UnitAnalyser(stages), Store(output_dir), units, redo)

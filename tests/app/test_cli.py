@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -197,3 +198,17 @@ def test_a_rerun_leaves_no_stale_report_and_a_mask_needs_one_input(cine, tmp_pat
     assert not (tmp_path / cine.name / "report.html").exists()
     assert cli("segment", CINE, "other.dcm", "-o", tmp_path, "--segmentation", "mask.nii.gz") == 1
     assert "belongs to one input" in capsys.readouterr().err
+
+
+def test_two_ranks_share_the_commands_inputs_and_write_one_summary(tmp_path):
+    for frame in (0, 10, 20):
+        Image.fromarray(read_clip(CINE).frames[frame]).save(tmp_path / f"frame{frame}.png")
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--rdzv-backend", "c10d"]
+    launch += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+    command = ["-m", "mce_monai", "segment", *tmp_path.glob("*.png"), "-o", tmp_path / "out", "--no-report"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    done = subprocess.run(
+        [sys.executable, *launch, *command], capture_output=True, text=True, env=environment, timeout=400, check=False
+    )
+    assert done.returncode == 0 and done.stderr.count("3 ok, 0 review, 0 failed") == 1, done.stderr
+    assert [row["status"] for row in read_csv(tmp_path / "out" / "summary.csv")] == ["ok"] * 3
