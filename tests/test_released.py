@@ -293,3 +293,57 @@ def test_a_study_of_0_2_gives_its_tables_again(then, now, cli):
     assert cli("study", "table.csv", "-o", "study", "--redo", "--no-report") == 0
     for table in ("summary", "study", "segments", "arteries", "beats"):
         assert_same_table(now / "study" / f"{table}.csv", then / "study" / f"{table}.csv")
+
+
+# Version 0.1.0, with a person's corrections. released/make_0_1_0_given.py says what each result is.
+
+
+@pytest.fixture
+def first(now):
+    """Those results, beside their inputs."""
+    shutil.unpack_archive(RELEASED / "0.1.0-given.zip", now)
+    return now / "first"
+
+
+def locate(client, *names):
+    """That version noted where the inputs lie only for a folder's last run."""
+    for name in names:
+        client.request(f"/cases/{name}/input", {"path": "inputs"})
+
+
+def test_the_tracing_the_frames_and_the_grey_table_of_0_1_carry_over(first):
+    before = {name: Result.load(first / name) for name in ("signed", "flash")}
+    with reviewing(first, "third") as client:
+        assert client.screen("signed")["row"]["edits"] == "contour traced in frame 1"
+        for name in ("signed", "given_frames", "bmode"):
+            locate(client, name)
+            client.edit(name, "view", view="A4C")
+        assert client.edit("signed", "undo")["can_undo"] is False
+        message = client.edit("flash", "drop segment", segment=9, expect=422)["message"]
+        assert "did not store this result's grey table" in message and "grey_table.csv" in message
+        shutil.copy("inputs/grey.csv", first / "flash" / "grey_table.csv")
+        client.edit("flash", "drop segment", segment=9)
+    traced, given, plain, flash = (Result.load(first / name) for name in ("signed", "given_frames", "bmode", "flash"))
+    assert traced.edits == ["contour traced in frame 1"] and plain.edits == ["view set to A4C"]
+    np.testing.assert_allclose(traced.landmarks[1], before["signed"].landmarks[1], atol=0.01)
+    assert (given.tables["beats"]["ed_frame"], given.tables["beats"]["es_frame"]) == ([3], [5])
+    assert flash.edits == ["segment 9 dropped"]
+    assert flash.details["perfusion_settings"] == before["flash"].details["perfusion_settings"]
+
+
+@pytest.mark.parametrize("is_replaced_first", [False, True])
+def test_export_refuses_a_result_of_0_1_whose_input_was_replaced(first, now, cli, is_replaced_first):
+    source = now / "inputs" / "signed.dcm"
+    original, other = source.read_bytes(), (now / "inputs" / "rejected.dcm").read_bytes()
+    with reviewing(first, "third") as client:
+        locate(client, "signed", "bmode")
+        source.write_bytes(other if is_replaced_first else original)
+        client.judge("signed", "signed")
+        client.judge("bmode", "signed")  # it has no overlay, so nothing proves its input
+    source.write_bytes(other)
+    assert cli("export", first, "-o", "set") == 1 and not (now / "set").exists()
+    source.write_bytes(original)
+    assert cli("export", first, "-o", "set") == 0
+    rows = read_csv(now / "set" / "frames.csv")
+    assert {row["result"] for row in rows} == {"signed"}
+    assert [row["frame"] for row in rows if row["label"] == "traced"] == ["1"]

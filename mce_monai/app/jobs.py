@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mce_monai.app.result import Result
+from mce_monai.app.stored_pairs import follow_partner, measured_with, names_rejection, stored_partner
 from mce_monai.app.summary import announce
 from mce_monai.app.units import UnitAnalyser
 from mce_monai.compiled import SMALL_INPUT_BYTES, one_ahead
@@ -19,6 +20,7 @@ from mce_monai.progress import ProgressBar
 from mce_monai.ranks import gathered, rank, rank_count
 from mce_monai.records.entries import Entry
 from mce_monai.records.readings import read_readings
+from mce_monai.records.staging import stored_record
 from mce_monai.records.store import Store
 
 logger = logging.getLogger(__name__)
@@ -93,15 +95,40 @@ class Job:
             readings = [read_readings(self.store.folder / entry.name).main for entry in unit]
         except InputError as error:
             return [self.analyser.result_of(entry, Outcome().failed(error)) for entry in self.analyser.stamped(unit)]
-        for entry, reading in zip(unit, readings, strict=True):
-            if reading.state != "open":
-                logger.info("%s is %s, so it stays as it is; `review` can reopen it", entry.name, reading.state)
-                return []
+        judged = {entry.name: own.state for entry, own in zip(unit, readings, strict=True) if own.state != "open"}
+        for name, state in judged.items():
+            logger.info("%s is %s, so it stays as it is; `review` can reopen it", name, state)
+        if len(judged) == len(unit):
+            return []
         edited = [replace(entry, stored_edits=own.edits) for entry, own in zip(unit, readings, strict=True)]
         unit = self.analyser.stamped(edited)
+        if judged:
+            return self._beside_judged(unit, *judged)
         if not self.redo and all(map(self._is_up_to_date, unit)):
             return []
         return self.analyser.results(unit, self._earlier_landmarks(unit[0]))
+
+    def _beside_judged(self, unit: list[Entry], judged: str) -> list[Result]:
+        """The result of a pair's open input. It holds the pair's measures, unless the `judged` one does already."""
+        (entry,) = (own for own in unit if own.name != judged)
+        try:
+            partner = stored_partner(self.store, judged)
+        except (InputError, OSError) as error:
+            return [self.analyser.result_of(entry, Outcome().failed(error))]
+        record, earlier = (stored_record(self.store.folder / name) for name in (judged, entry.name))
+        holds_measures = record["measures"].get("paired_with") == entry.name and not names_rejection(record)
+        if holds_measures and earlier and not partner.is_rejected:
+            logger.info("%s stays as it is too, since %s was signed with this pair's measures", entry.name, judged)
+            return []
+        if holds_measures:
+            entry = replace(entry, first_of_pair=None, second_of_pair=judged)
+        else:
+            entry = replace(entry, first_of_pair=judged, second_of_pair=None)
+        if not self.redo and self._is_up_to_date(entry) and measured_with(earlier) == entry.first_of_pair:
+            follow_partner(self.store, entry.name)
+            return []
+        partner = replace(partner, holds_measures=holds_measures)
+        return [self.analyser.result_beside(unit, entry, partner, self._earlier_landmarks(entry))]
 
     def _is_up_to_date(self, entry: Entry) -> bool:
         fingerprint, edits = entry.fingerprint, self.analyser.edits_of(entry)

@@ -58,8 +58,7 @@ class UnitAnalyser:
 
     def results(self, unit: Sequence[Entry], earlier_landmarks: np.ndarray | None = None) -> list[Result]:
         """Analyse a stamped unit. `earlier_landmarks` are those of its stored result, for the option `segmentation`."""
-        labels = self.options.segmentation
-        segmentation = None if labels is None else Segmentation(labels, earlier_landmarks)
+        segmentation = self._segmentation(earlier_landmarks)
         results: list[Result] = []
         for entry in unit:
             partner = None
@@ -69,6 +68,23 @@ class UnitAnalyser:
             outcome = Analysis(self.stages, entry.source, partner).under(self.edits_of(entry), segmentation)
             results.append(self.result_of(entry, outcome))
         return results
+
+    def result_beside(
+        self, unit: Sequence[Entry], entry: Entry, judged: Partner, earlier_landmarks: np.ndarray | None = None
+    ) -> Result:
+        """Analyse only one `entry` of a stamped pair, whose other one is `judged` and so counts as it is stored."""
+        is_3d, is_first = self.options.command == "segment3d", entry.name == unit[0].name
+        if is_3d and not is_first and not judged.is_rejected:  # the ED's maps guide the search, and are not stored
+            at_ed = Analysis(self.stages, unit[0].source).under().volumes
+            judged = replace(judged, outcome=replace(judged.outcome, volumes=at_ed))
+        paths = [own.path for own in unit if own.path is not None]
+        partner = replace(judged, is_other_patient=name_different_patients(paths), is_es=is_3d and is_first)
+        analysis = Analysis(self.stages, entry.source, partner)
+        return self.result_of(entry, analysis.under(self.edits_of(entry), self._segmentation(earlier_landmarks)))
+
+    def _segmentation(self, earlier_landmarks: np.ndarray | None) -> Segmentation | None:
+        labels = self.options.segmentation
+        return None if labels is None else Segmentation(labels, earlier_landmarks)
 
     def result_of(self, entry: Entry, outcome: Outcome) -> Result:
         """Give an outcome as a result. One that failed before any model ran still names the model."""

@@ -1,5 +1,6 @@
 """Bringing the `result.json` of an earlier release into today's form. The file itself stays as it is."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from mce_monai.clinical.findings import UNCODED
@@ -15,24 +16,33 @@ def upgraded(record: dict[str, Any]) -> dict[str, Any]:
     if record["format_version"] >= 2:
         return record
     settings, files = dict(record["settings"]), record["files"]
-    if "command" not in settings:
+    if is_of_first_release(record):
         settings |= _settings_of_first_release(record)
     settings["report"] = "report.html" in files or record["status"] == "failed"
     if settings["command"] != "segment3d":
         settings["dicom_seg"] = any(name.endswith("_seg.dcm") for name in files)
     # Its `doubts` held the one reason that came from the headers, and not from a stage.
     codes = ["different_patients" if reason in record.get("doubts", ()) else UNCODED for reason in record["reasons"]]
-    upgrade = {"settings": settings, "reason_codes": codes}
+    upgrade = {"settings": settings, "reason_codes": record.get("reason_codes", codes)}
     return {"source": record["input"]} | record | upgrade
 
 
+def is_of_first_release(record: Mapping[str, Any]) -> bool:
+    """Say whether version 0.1.0 wrote this `result.json`. Every later one names the command among its settings."""
+    return "command" not in record["settings"]
+
+
 def _settings_of_first_release(record: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.1.0 did not record its command, its pixel size or its grey curve among the settings."""
+    """Release 0.1.0 did not record its command, pixel size, modality, window or grey curve among the settings."""
     if "mirrored" not in record["settings"]:
         return {"command": "segment3d"}
     settings = {"command": "perfusion" if "perfusion.csv" in record["files"] else "segment"}
     settings |= {"spacing_mm": record["spacing_mm"]} if record["spacing_mm"] else {}
-    curve = record["details"].get("perfusion_settings", {}).get("grey_curve", "")
+    if record["details"].get("modality_chosen_by") == "user":
+        settings["modality"] = record["measures"]["modality"]
+    of_perfusion = record["details"].get("perfusion_settings", {})
+    settings |= {"window": of_perfusion["window"]} if "window" in of_perfusion else {}
+    curve = of_perfusion.get("grey_curve", "")
     if curve == "linear":
         return settings | {"linear": True}
     return settings | ({"dynamic_range_db": float(curve.removesuffix(" dB"))} if curve.endswith(" dB") else {})

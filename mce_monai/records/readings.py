@@ -36,7 +36,7 @@ class Change(Checked):
     after: Patch = Field(default_factory=dict)
     measures_before: Values = Field(default_factory=dict)
     measures_after: Values = Field(default_factory=dict)
-    """Those that the change has moved."""
+    """Those that the change has moved. All the signed ones come after `signed`, and before `reopened`."""
     comment: str = ""
 
 
@@ -55,6 +55,11 @@ class Reading(Checked):
     def revision(self) -> int:
         """A number that grows with every change."""
         return len(self.history)
+
+    @property
+    def was_edited(self) -> bool:
+        """Whether its edits were ever changed, even if that has been undone."""
+        return any(change.after for change in self.history)
 
     def verdict(self) -> dict[str, str]:
         """Give the `state` and, unless that is open, the `reader` who set it, the `time` and their `comment`."""
@@ -86,12 +91,25 @@ class Reading(Checked):
         }.get(action, ((*self.undoable, self.revision), ()))
         return Reading(edits=edits, history=(*self.history, change), undoable=undoable, redoable=redoable)
 
+    def starting_from(self, edits: Edits, reader: str) -> "Reading":
+        """Give the reading with the `edits` that a result of 0.1.0 was made with. Undo does not go back past them."""
+        if edits == self.edits:
+            return self
+        return self.edited(edits, reader, "carried over from 0.1.0", {}, {}).model_copy(update={"undoable": ()})
+
     def judged(self, state: State, reader: str, measures: Values, comment: str = "") -> "Reading":
         """Give the reading as signed with these `measures`, as rejected, or as open again."""
         if state != "open":
             self.require_open()
-        change = Change(reader=reader, time=_now(), action="reopened" if state == "open" else state, comment=comment)
         signed = measures if state == "signed" else {}
+        change = Change(
+            reader=reader,
+            time=_now(),
+            action="reopened" if state == "open" else state,
+            measures_before=self.signed_measures,
+            measures_after=signed,
+            comment=comment,
+        )
         return self.model_copy(update={"state": state, "history": (*self.history, change), "signed_measures": signed})
 
     def require_open(self) -> None:
@@ -137,7 +155,7 @@ def change_reading(
         readings = read_readings(folder)
         new = change(readings.of_reader(blind_reader))
         part = {"main": new} if blind_reader is None else {"blind": readings.blind | {blind_reader: new}}
-        content = readings.model_copy(update={"input_digest": input_digest, **part})
+        content = readings.model_copy(update={"input_digest": input_digest or readings.input_digest, **part})
         write_text(folder / EDITS_FILE, content.model_dump_json() + "\n", durable=True)
     return new
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,8 +12,10 @@ from mce_monai.app.report.pages import case_page
 from mce_monai.app.report.pictures import Pictures, as_pictures, pictures_in, pictures_of, sharp_picture
 from mce_monai.app.result import Result
 from mce_monai.app.review.actions import Action, Scene
-from mce_monai.app.review.sources import entry_of, options_of, other_model_of, partner_of
+from mce_monai.app.review.sources import edits_in_force, entry_of, is_input_provable, options_of, other_model_of
+from mce_monai.app.stored_pairs import follow_partner, names_rejection, partner_of, pass_on_verdict
 from mce_monai.clinical.edits import Edits
+from mce_monai.clinical.findings import rows_of
 from mce_monai.errors import InputError
 from mce_monai.io.digests import digest
 from mce_monai.pipeline.analysis import Analysis
@@ -21,6 +24,7 @@ from mce_monai.pipeline.models import ClipModels
 from mce_monai.pipeline.options import Options
 from mce_monai.pipeline.stages import ClipStages
 from mce_monai.records.entries import Entry
+from mce_monai.records.migrations import is_of_first_release
 from mce_monai.records.readings import (
     ConflictError,
     Reading,
@@ -81,13 +85,17 @@ class OpenCase:
                     self._stored[0].get("fingerprint"),
                 ):
                     self._analysis = self._live = self._pictures = None  # a command has run it again
+                if self._stored is not None and names_rejection(record) != names_rejection(self._stored[0]):
+                    self._analysis = self._live = None  # its partner was rejected or reopened
                 self._stored = record, Result.load(self.folder)
             return self._stored
 
     def shown(self, reading: Reading) -> Result:
         """Give the result under a reading: the stored one if that follows its edits, or else a new one."""
         record, result = self.stored()
-        if record.get("edits_digest") != edits_digest(reading.edits):
+        if is_of_first_release(record) and not reading.was_edited:
+            result = replace(result, edits=edits_in_force(result, reading).in_words())
+        elif is_of_first_release(record) or record.get("edits_digest") != edits_digest(reading.edits):
             result = self.live(reading.edits)
         return replace(result, reading=reading.verdict())
 
@@ -108,7 +116,7 @@ class OpenCase:
                 raise InputError("a 3D result can be signed or rejected, but not corrected")
             entry, options = entry_of(self.store, result), options_of(self.store, result)
             stages = ClipStages(options, replace(self.models_for(options), other=other_model_of(result)))
-            analysis = Analysis(stages, entry.source, partner_of(self.store, entry, result))
+            analysis = Analysis(stages, entry.source, partner_of(self.store, result))
             self._analysis = _Loaded(entry, stages, analysis, result)
         return self._analysis
 
@@ -119,9 +127,14 @@ class OpenCase:
     def load(self) -> str | None:
         """Get ready for corrections, and say so if the first one would also change the numbers for another reason."""
         reading = self.reading()
-        now, shown = self.live(reading.edits), self.shown(reading)
+        now, shown = self.live(edits_in_force(self.stored()[1], reading)), self.shown(reading)
         if self._scan() is None:
             raise InputError(now.reasons[0])
+        if is_of_first_release(self.stored()[0]) and _beats_of(now) != _beats_of(shown):
+            return (
+                "Version 0.1.0 did not record whether these ED and ES frames were given, and today's weights find "
+                "others. The first correction will change to today's frames and numbers; mark any that should stay."
+            )
         before, after = (comparable_values(own.measures, own.tables) for own in (shown, now))
         if before.keys() != after.keys() or not np.allclose([*before.values()], [after[k] for k in before], 5e-3, 5e-3):
             return (
@@ -149,10 +162,11 @@ class OpenCase:
         with self.lock:
             reading = self._as_seen(self.reading(), revision)
             reading.require_open()
-            shown, now = self.shown(reading), self.live(reading.edits)
+            earlier = edits_in_force(self.stored()[1], reading)
+            shown, now = self.shown(reading), self.live(earlier)
             is_step = action.kind in ("undo", "redo")
-            patch = reading.patch_for(action.kind) if is_step else action.patch(self._scene(reading.edits, now))  # type: ignore[arg-type]
-            if (edits := reading.edits.patched(patch)) == reading.edits and not is_step:
+            patch = reading.patch_for(action.kind) if is_step else action.patch(self._scene(earlier, now))  # type: ignore[arg-type]
+            if (edits := earlier.patched(patch)) == earlier and not is_step:
                 return
             result = self.live(edits)
             # A picture that was refused may need several steps before it succeeds, but no mark can lie outside it.
@@ -164,7 +178,10 @@ class OpenCase:
             if result.status == "failed" and not may_fail:
                 raise InputError(result.reasons[0])
             values = [comparable_values(own.measures, own.tables) for own in (shown, result)]
-            self._change(revision, lambda reading: reading.edited(edits, self.reader, action.kind, *values))
+            self._change(
+                revision,
+                lambda own: own.starting_from(earlier, self.reader).edited(edits, self.reader, action.kind, *values),
+            )
 
     def _scene(self, edits: Edits, result: Result) -> Scene:
         if (scan := self._scan()) is None:
@@ -190,11 +207,15 @@ class OpenCase:
         if self.blind_reader is not None:
             return
         with self.lock:
-            reading, record = self.reading(), self.stored()[0]
+            reading = self.reading()
+            # The verdict reaches result.json last, so that the next start repeats this if the server is killed.
+            if self.stored()[0].get("reading", Reading().verdict()) != reading.verdict():
+                pass_on_verdict(self.store, self.name)
+            record = self.stored()[0]
             result = self.shown(reading)
             pictures = self.pictures(result)
         if result.entry is not None:
-            result.put(self.store, result.entry, pictures)
+            result.put(self.store, replace(result.entry, second_of_pair=record.get("second_of_pair")), pictures)
         elif record.get("reading", Reading().verdict()) != result.reading:
             self.store.amend(self.name, {"reading": result.reading}, case_page(result, pictures))
 
@@ -202,20 +223,39 @@ class OpenCase:
         """Repeat the second result of a pair, whose first one has changed."""
         with self.lock:
             self._analysis = self._live = None
-            result = self.live(self.reading().edits)
+            reading = self.reading()
+            if is_of_first_release(self.stored()[0]) and not reading.was_edited:  # its own numbers stay as they are
+                follow_partner(self.store, self.name)
+                return
+            result = self.live(reading.edits)
         assert result.entry is not None
         result.put(self.store, result.entry, self.pictures(result))
 
     def _change(self, revision: int, change: Callable[[Reading], Reading]) -> None:
-        record = self.stored()[0]
-        own_digest = record.get("input_digest") or (self._analysis.entry.input_digest if self._analysis else "")
+        own_digest = self._input_digest()
         change_reading(self.folder, own_digest, lambda now: change(self._as_seen(now, revision)), self.blind_reader)
+
+    def _input_digest(self) -> str:
+        """Version 0.1.0 stored none, so it is that of the file that the reader has loaded or that the overlay shows."""
+        record, result = self.stored()
+        if record.get("input_digest"):
+            return record["input_digest"]
+        if self._analysis is not None:
+            return self._analysis.entry.input_digest
+        with suppress(InputError, OSError):  # a result can be judged without its input
+            if is_input_provable(self.store, result):
+                return entry_of(self.store, result).input_digest
+        return ""
 
     @staticmethod
     def _as_seen(reading: Reading, revision: int) -> Reading:
         if reading.revision != revision:
             raise ConflictError(_CHANGED_ELSEWHERE)
         return reading
+
+
+def _beats_of(result: Result) -> list[tuple[int, int]]:
+    return [(beat["ed_frame"], beat["es_frame"]) for beat in rows_of(result.tables.get("beats", {})) if beat["used"]]
 
 
 def stamp_of(result: Result) -> str:

@@ -7,6 +7,7 @@ from mce_monai.clinical.measures import Use, measures_for
 from mce_monai.records.readings import Change
 
 _LATEST_CHANGES = 50
+_VERDICTS = ("signed", "rejected", "reopened")  # these are shown however long ago they were
 
 
 def screen_of(case: OpenCase) -> Row:
@@ -15,7 +16,8 @@ def screen_of(case: OpenCase) -> Row:
     result = case.shown(reading)
     pictures, is_plane = case.pictures(result), result.command != "segment3d"
     values = case_values(result, pictures, every_frame=True) | {"is_editable": is_plane and reading.state == "open"}
-    values["history"] = [_in_words(change) for change in reading.history[-_LATEST_CHANGES:][::-1]]
+    earlier = [change for change in reading.history[:-_LATEST_CHANGES] if change.action in _VERDICTS]
+    values["history"] = [_in_words(change) for change in [*earlier, *reading.history[-_LATEST_CHANGES:]][::-1]]
     parts = {"heading": "heading.html", "timeline": "timeline.html", "numbers": "review_numbers.html"}
     return {part: templates().get_template(name).render(values) for part, name in parts.items()} | {
         "viewer": values["viewer"],
@@ -45,6 +47,13 @@ def _in_words(change: Change) -> Row:
         if name in change.measures_before | change.measures_after
     ]
     what = change.action + (f", frame {frames[0]}" if len(frames) == 1 else "")
+    if change.action in _VERDICTS and moved:
+        shown = templates().filters["shown"]
+        signed = ", ".join(f"{label} {shown(after if before is None else before)}" for label, before, after in moved)
+        what, moved = (
+            f"signed with {signed}" if change.action == "signed" else f"reopened; it was signed with {signed}",
+            [],
+        )
     return {
         "time": change.time[:16].replace("T", " "),
         "reader": change.reader,

@@ -4,16 +4,22 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mce_monai.app.result import Result
+from mce_monai.app.stored_pairs import measured_with
+from mce_monai.clinical.edits import Edits
 from mce_monai.errors import InputError
 from mce_monai.io.digests import digest
-from mce_monai.pipeline.analysis import Partner
 from mce_monai.pipeline.options import FILE_OPTIONS, Options
 from mce_monai.pipeline.other_models import StoredMaps
-from mce_monai.pipeline.outcome import Outcome
+from mce_monai.pipeline.reading import load_scan
 from mce_monai.records.entries import AN_ARRAY, Entry
+from mce_monai.records.first_release import given_edits, overlay_shows
+from mce_monai.records.migrations import is_of_first_release
 from mce_monai.records.outputs import read_stored_maps
+from mce_monai.records.readings import Reading, read_readings
 from mce_monai.records.staging import stored_record
 from mce_monai.records.store import Store
+
+_SUPPLIED_GREY_TABLE = "grey_table.csv"
 
 
 class MissingInputError(InputError):
@@ -31,6 +37,13 @@ def options_of(store: Store, result: Result) -> Options:
             given[role] = next((place for place in places if place.exists()), places[-1])
     if lost := [role for role in ("model", "grey_table") if role in result.settings and role not in given]:
         raise InputError(f"correcting needs {result.settings[lost[0]]}; run the command again with --{lost[0]}")
+    if result.details.get("perfusion_settings", {}).get("grey_curve") == "table" and "grey_table" not in given:
+        given["grey_table"] = store.folder / result.name / _SUPPLIED_GREY_TABLE
+        if not given["grey_table"].is_file():
+            raise InputError(
+                "version 0.1.0 did not store this result's grey table, and correcting needs it; "
+                f"copy that file into the folder {result.name} as {_SUPPLIED_GREY_TABLE}"
+            )
     return Options.of(**given)
 
 
@@ -44,11 +57,29 @@ def other_model_of(result: Result) -> StoredMaps | None:
 def input_among(places: Iterable[Path], store: Store, name: str) -> Path | None:
     """Give the first of `places` that holds the very input of a result."""
     record = stored_record(store.folder / name)
+    known_digest = record.get("input_digest") or read_readings(store.folder / name).input_digest
     for place in filter(Path.exists, places):
-        # Version 0.1.0 stored no hash of the input, so its name must do.
-        if digest(place) == record["input_digest"] if record.get("input_digest") else place.name == record["input"]:
+        is_same = digest(place) == known_digest if known_digest else place.name == record["input"]
+        if is_same and (record.get("input_digest") or not _overlay_differs(Result.load(store.folder / name), place)):
             return place
     return None
+
+
+def is_input_provable(store: Store, result: Result) -> bool:
+    """Say whether more than a name tells a result's input from another file. Version 0.1.0 stored no hash of it."""
+    folder = store.folder / result.name
+    has_digest = stored_record(folder).get("input_digest") or read_readings(folder).input_digest
+    return bool(has_digest) or (result.landmarks is not None and result.picture() is not None)
+
+
+def _overlay_differs(result: Result, source: Path) -> bool:
+    if result.landmarks is None or (overlay := result.picture()) is None:
+        return False
+    try:
+        frames = load_scan(source).frames
+    except InputError:
+        return True
+    return not overlay_shows(overlay, result.landmarks, frames)
 
 
 def entry_of(store: Store, result: Result) -> Entry:
@@ -64,15 +95,14 @@ def entry_of(store: Store, result: Result) -> Entry:
         result.source,
         record["source_id"],
         record.get("input_digest") or digest(source),
-        first_of_pair=record.get("first_of_pair") or result.measures.get("paired_with"),
+        first_of_pair=measured_with(record),
         second_of_pair=record.get("second_of_pair"),
     )
 
 
-def partner_of(store: Store, entry: Entry, result: Result) -> Partner | None:
-    """Give the first of a pair as it is stored, if `result` is the second."""
-    if entry.first_of_pair is None or not stored_record(store.folder / entry.first_of_pair):
-        return None
-    first = Result.load(store.folder / entry.first_of_pair)
-    is_other_patient = "different_patients" in result.reason_codes
-    return None if first.status == "failed" else Partner(first.name, Outcome(first.findings), is_other_patient)
+def edits_in_force(result: Result, reading: Reading) -> Edits:
+    """Give a reading's edits or, until it has had any, those that a stored result of 0.1.0 was made with."""
+    assert result.folder is not None
+    if is_of_first_release(stored_record(result.folder)) and not reading.was_edited:
+        return given_edits(result)
+    return reading.edits

@@ -8,7 +8,7 @@ from tempfile import mkdtemp
 import numpy as np
 
 from mce_monai.app.result import Result
-from mce_monai.app.review.sources import entry_of
+from mce_monai.app.review.sources import edits_in_force, entry_of, is_input_provable
 from mce_monai.clinical.edits import Edits
 from mce_monai.clinical.findings import Row, rows_of
 from mce_monai.errors import InputError, one_line
@@ -46,6 +46,8 @@ def export_signed(folder: Path, output_dir: Path) -> int:
             if reading.state != "signed" or result.command == "segment3d":
                 continue
             try:
+                if not is_input_provable(store, result):
+                    raise InputError("its overlay.png is gone, and nothing else shows which file version 0.1.0 read")
                 source = entry_of(store, result).path
             except InputError as error:
                 logger.warning("%s is left out: %s", name, one_line(error))
@@ -56,7 +58,8 @@ def export_signed(folder: Path, output_dir: Path) -> int:
             named = entry.get("labels", {}).get("subject") or identity.identifier or identity.name
             whose = named or result.source.rpartition("/")[0]
             patient = f"patient{patients.setdefault(whose or name, len(patients) + 1):04d}"
-            rows += _write_frames(staging / patient, f"{patient}_{len(rows):04d}", source, result, reading.edits)
+            edits = edits_in_force(result, reading)
+            rows += _write_frames(staging / patient, f"{patient}_{len(rows):04d}", source, result, edits)
         if not rows:
             raise InputError(f"{folder} has no signed 2D result whose input is at hand")
         write_csv(staging / "frames.csv", rows)
