@@ -3,14 +3,15 @@
 import argparse
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pydicom
-from mce_monai.app.pipeline import run_command
 from PIL import Image
 from timing import command
 
+from mce_monai.app.commands import run_command
 from mce_monai.app.exam.command import run_exam
 from mce_monai.app.study import run_study
 from mce_monai.datasets.layouts import find_annotations
@@ -51,6 +52,8 @@ class Exam:
     def own(self, source: Path, path: Path) -> Path:
         dataset = pydicom.dcmread(source)
         dataset.PatientID, dataset.StudyInstanceUID = f"P{self.number}", f"1.2.3.{self.number + 1}"
+        for keyword in ("PatientName", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime"):
+            setattr(dataset, keyword, "")  # the source's own would tell it apart from the exam's other files
         dataset.save_as(path)
         return path
 
@@ -116,12 +119,13 @@ def speed(folder: Path) -> None:
         shutil.copy(path, sixty)
     jobs = {
         "sorting": lambda: run_exam([sixty], folder / "sorted", sort_only=True),
-        "segment": lambda: run_command("segment", input=[sixty], output_dir=folder / "segmented", finalize=[]),
+        "segment": lambda: run_command("segment", input=[sixty], output_dir=folder / "segmented"),
     }
     seconds = {}
     for name, job in jobs.items():
         start = time.perf_counter()
-        job()
+        with suppress(InputError):  # some of the files are meant to fail
+            job()
         seconds[name] = time.perf_counter() - start
     print(
         f"60 files: sorting {seconds['sorting']:.1f} s, segment {seconds['segment']:.1f} s:"
@@ -149,9 +153,10 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="holds camus/, other_scanners/ and dicom/")
     parser.add_argument("folder", type=Path, help="a new folder for the exams and their results")
     parser.add_argument("--memory", action="store_true", help="instead, compare the peak memory of 20 and 200 exams")
+    parser.add_argument("--count", type=int, default=20, help="of exams")
     options = parser.parse_args()
     if options.memory:
         memory(options.folder, options.data)
     else:
-        compare(options.folder, assemble(options.data, options.folder.absolute(), 20))
+        compare(options.folder, assemble(options.data, options.folder.absolute(), options.count))
         speed(options.folder)

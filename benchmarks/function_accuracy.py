@@ -33,12 +33,12 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
     return 2 * np.sum(first & second) / (first.sum() + second.sum())
 
 
-def analyse(pipeline: Pipeline, cases: list[Any]) -> dict[str, Any]:
-    """One view's result beside its tracings. The files' pixel size goes in through the pipeline's loader."""
+def analyse(cases: list[Any], model: Path | None) -> dict[str, Any]:
+    """One view's result beside its tracings."""
     clips = [read_clip(case["image"]) for case in cases]
     labels = np.concatenate([read_label_map(case["label"], atrium=ATRIUM).frames for case in cases])
     spacing = np.array(clips[0].spacing_mm)
-    pipeline.evaluator.dataset.transform.transforms[0].transform.spacing_mm = spacing
+    pipeline = Pipeline("segment", model=model, spacing_mm=spacing, ed_frames=[0], es_frames=[1])
     result = pipeline(np.concatenate([clip.frames for clip in clips]))
     discs = [discs_of(landmarks_from_label(label, aspect=clips[0].aspect) * spacing) for label in labels]
     row = {
@@ -125,11 +125,9 @@ def calibrate(views: list[dict[str, Any]], patients: list[dict[str, Any]]) -> No
 
 
 def measure(cases: list[Any], model: Path | None, *, held_out: bool) -> None:
-    pipeline, views, patients = Pipeline("segment", model=model, ed_frames=[0], es_frames=[1]), [], []
+    views, patients = [], []
     for own in grouped(cases, "patient").values():
-        pair = [
-            analyse(pipeline, sorted(view, key=lambda case: case["phase"])) for view in grouped(own, "view").values()
-        ]
+        pair = [analyse(sorted(view, key=lambda case: case["phase"]), model) for view in grouped(own, "view").values()]
         views += [row | {"found": row["result"].measures} for row in pair]
         patients.append(
             {kind: over_views([row[key] for row in pair]) for kind, key in (("found", "result"), ("true", "traced"))}

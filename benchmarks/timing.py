@@ -72,7 +72,7 @@ def after_loading(bundle: str, **keys: Any) -> tuple[Callable[[Any], dict[str, A
     """The bundle's inference from a loaded image on, with its measures and its mask as `pred`, and its model."""
     parts = parts_of(bundle, **keys)
     evaluator = parts.evaluator
-    evaluator.dataset.transform = Compose(parts.preprocessing.transforms[1:])
+    evaluator.dataset.transform = Compose(parts.preprocessing.flatten().transforms[1:])
     return lambda image: evaluator.process([{"image": image}])[0], parts.network_def
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from monai.transforms import Compose
 
+from mce_monai.clinical.checks import reasons_for
 from mce_monai.clinical.quality.recognition import Recognition, assess_view
 from mce_monai.clinical.views import standard_view
 from mce_monai.datasets.layouts import find_annotations
@@ -16,6 +17,10 @@ from mce_monai.tensors import grey_frames_of, spacing_mm_of
 from mce_monai.transforms import IsolateSector, LoadUltrasound, RecognizeView
 
 EDITS = {"as stored": np.s_[:], "mirrored": np.s_[..., ::-1], "upside down": np.s_[:, ::-1]}
+
+
+def is_suspected_of_mirroring(found: Recognition) -> bool:
+    return any(reason.code == "may_be_mirrored" for reason in reasons_for(assess_view(found, is_vouched=True).signs))
 
 
 def on_frames(recognize: RecognizeView, cases: list) -> None:
@@ -35,9 +40,7 @@ def on_frames(recognize: RecognizeView, cases: list) -> None:
     for (view, name), own in sorted(found.items()):
         shares = [np.mean([one.view == kind for one in own]) for kind in (view, "unsure", "other")]
         shares.append(np.mean([one.flips[0] < 0 for one in own]))
-        shares.append(
-            np.mean([any("swapped" in text for text in assess_view(one, is_vouched=True).reasons) for one in own])
-        )
+        shares.append(np.mean([is_suspected_of_mirroring(one) for one in own]))
         shares.append(np.mean([one.flips[1] < 0 for one in own]))
         print(f"| {view}, {name} | {len(own)} |", " | ".join(f"{share:.0%}" for share in shares), "|")
 
