@@ -150,16 +150,16 @@ _CONTOURS = (
     Check(
         "second_opinion_differs",
         "the Dice of another model's cavity and our network's, in the worst tenth of the untraced frames",
-        Limit("second_opinion_dice", "<", 0.8),
-        "chosen on the tracings of CAMUS's clips, and on copies of them that were shrunk, moved or delayed",
+        Limit("second_opinion_dice", "<", 0.85),
+        "just under the lowest of the tracings and of a U-Net in 8 CAMUS clips (0.88); scored on 6 of other patients",
         "the other model's cavity does not fit the picture as our network sees it (Dice {second_opinion_dice:.2f})",
     ),
     Check(
         "second_opinion_out_of_step",
-        "the correlation of the two cavities' areas over a beating clip",
-        Limit("second_opinion_correlation", "<", 0.7),
-        "chosen with the last one",
-        "the other model's cavity does not beat in step with the picture (r = {second_opinion_correlation:.2f})",
+        "Lin's concordance correlation of the two cavities' areas, each over its mean, in a beating clip",
+        Limit("second_opinion_correlation", "<", 0.9),
+        "just under the lowest in the same 8 clips (0.92), and scored on the same 6",
+        "the other model's cavity does not beat as the picture does (r = {second_opinion_correlation:.2f})",
     ),
     Check(
         "base_outside",
