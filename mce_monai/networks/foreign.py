@@ -28,7 +28,7 @@ class ForeignNetwork:
     forward: Callable[[torch.Tensor], Any]
     name: str
     sha256: str
-    """A hash of its file or its weights."""
+    """A hash of its file or its weights; `unknown` if it has neither."""
     input_shape: Sequence[object] = (None,) * 4
     """What it declares of (B, 1, X, Y). Only a whole number binds: pictures are resized to it."""
 
@@ -88,7 +88,8 @@ def load_network(network: Path | Callable[..., Any]) -> ForeignNetwork:
         content = hashlib.sha256()
         for tensor in filter(torch.is_tensor, weights):
             content.update(tensor.detach().cpu().double().numpy().tobytes())
-        return ForeignNetwork(_on_its_device(network), type(network).__name__, content.hexdigest())
+        name = getattr(network, "__name__", type(network).__name__)
+        return ForeignNetwork(_on_its_device(network), name, content.hexdigest() if weights else "unknown")
     if not network.exists():
         raise InputError(f"{network}: no such network")
     load = _bundle if network.is_dir() else {".onnx": _onnx, ".pt2": _exported}.get(network.suffix.lower())
