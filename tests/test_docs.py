@@ -3,16 +3,17 @@ import runpy
 
 import pytest
 import torch
-from phantoms import ROOT
+from phantoms import ROOT, camus_like
 
 from mce_monai.cases import Case
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("bundles/*/docs/*.md")]
 
 
-@pytest.mark.parametrize(("name", "count"), [("reuse.md", 7), ("python.md", 3)])
+@pytest.mark.parametrize(("name", "count"), [("reuse.md", 10), ("python.md", 3)])
 def test_the_examples_run(tmp_path, monkeypatch, name, count):
     monkeypatch.chdir(tmp_path)
+    camus_like(tmp_path / "camus" / "train", patients=1)
     torch.manual_seed(0)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / name).read_text(encoding="utf-8"), re.DOTALL)
     assert len(examples) == count and all("assert" in example for example in examples)
