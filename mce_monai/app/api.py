@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from mce_monai.app.inputs import find_inputs, frame_folders_of, grouped, units_of_entries
 from mce_monai.app.result import Result
 from mce_monai.app.units import UnitAnalyser
 from mce_monai.cases import Case
 from mce_monai.errors import InputError
+from mce_monai.pipeline.models import ClipModels
 from mce_monai.pipeline.options import Options, plain_array
-from mce_monai.pipeline.stages import stages_for
+from mce_monai.pipeline.stages import ClipStages, Stages, VolumeStages
 
 __all__ = ["Pipeline", "Result", "perfusion", "segment", "segment3d"]
 
@@ -28,6 +30,7 @@ class Pipeline:
 
     Args:
         command: `segment`, `perfusion` or `segment3d`.
+        device: where our 2D network runs; by default on CUDA if there is one. All else runs on the CPU.
         options: that command's options, with underscores for hyphens; also `alpha` and `tree_depth` in 2D, and
             `stop_after_stage` and `temporal` in 3D, as the bundles have them.
 
@@ -35,11 +38,11 @@ class Pipeline:
         InputError: for an unknown option, a wrong value, or a model that cannot be read.
     """
 
-    def __init__(self, command: str, **options: Any) -> None:
+    def __init__(self, command: str, *, device: str | torch.device | None = None, **options: Any) -> None:
         if refused := [key for key in _ONLY_FOR_COMMANDS if key in options]:
             raise InputError(f"{refused[0]} belongs to the command; a call writes nothing until Result.save")
         self.options = Options.of(command, **options)
-        self._analyser = UnitAnalyser(stages_for(self.options))
+        self._analyser = UnitAnalyser(_stages_on(_usable(device), self.options))
 
     def __call__(self, source: Source | Sequence[Source]) -> Result:
         """Give the result of one source, or of the two of a pair. An unusable source gives a failed result."""
@@ -63,6 +66,21 @@ class Pipeline:
         if len(cases) == 2 and cases[0]["name"] == cases[1]["name"]:
             cases[1]["name"] += "-2"
         return cases
+
+
+def _usable(device: str | torch.device | None) -> torch.device | None:
+    if device is None:
+        return None
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, TypeError, ImportError):  # which one depends on how torch was built
+        raise InputError(f"device must be one that torch has here, such as 'cpu', not {device!r}") from None
+
+
+def _stages_on(device: torch.device | None, options: Options) -> Stages:
+    if options.command == "segment3d":
+        return VolumeStages(options)
+    return ClipStages(options, ClipModels.load(options, device))
 
 
 def segment(

@@ -10,41 +10,17 @@ from ignite.engine import Engine, Events
 from PIL import Image
 
 from mce_monai.app.report.agreement import bland_altman_figure, comparison_tile, sheet_of
-from mce_monai.app.tracking import TrackingKeys, described, logged_options
 from mce_monai.cases import Case
 from mce_monai.clinical.findings import Row
-from mce_monai.handlers import CaseMetrics, MLflowRun, RunDescription
+from mce_monai.handlers import CaseMetrics
 from mce_monai.io.files import replacing, write_csv, write_json
 from mce_monai.metrics.patients import Indices, patient_rows
-from mce_monai.networks import StoredModel
-from mce_monai.pipeline.models import settled
-from mce_monai.pipeline.options import Options
-from mce_monai.pipeline.other_models import OtherModel
 from mce_monai.ranks import gathered, rank
-from mce_monai.workflows.invocation import Invocation
 
 METRICS_VERSION = 1
 _WORST_COUNT = 8
 
 logger = logging.getLogger(__name__)
-
-
-def evaluation_run(
-    invocation: Invocation,
-    options: Options,
-    models: tuple[StoredModel | None, OtherModel | None],
-    cases: Sequence[Case],
-    output_dir: Path | None,
-    dataset_name: object,
-    tracking: TrackingKeys,
-) -> MLflowRun:
-    """Give the MLflow run in which our model, or anyone else's, is evaluated. The arguments are a config's items."""
-    weights, model = models[0], models[1] or models[0]
-    about = None if model is None else described(model)
-    description = RunDescription("evaluate", about, str(dataset_name), cases, invocation.changes())
-    settings = invocation.settings | logged_options(settled(options, weights))
-    is_tracked = invocation.is_tracked(tracking["track"])
-    return MLflowRun(output_dir, tracking["experiment_name"], tracking["run_name"], settings, is_tracked, description)
 
 
 class EvaluationFiles:

@@ -131,7 +131,7 @@ def cross_validate(
         validation = run_invocation(Invocation(invocation.config_files, keys)).get_parsed_content("validation")
         if validation is None or validation.evaluation is None:
             raise InputError("this training scores no held-out patients, so it cannot be cross-validated")
-        files = validation.evaluation.get_parsed_content("evaluation_files")
+        files = validation.evaluation.get_parsed_content("job").files
         rows += [{"fold": number} | row for row in files.metrics.rows]
         summaries.append(files.metrics.summary)
     if rank() == 0:

@@ -1,25 +1,23 @@
 """The one item of a bundle's `train.json` that knows its files, its MLflow run, its checkpoints and its folds."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from monai.bundle import ConfigParser
-
+from mce_monai.app.evaluation_job import HandlerGroup
 from mce_monai.app.tracking import TrackingKeys
 from mce_monai.app.training import Validation, cross_validate
 from mce_monai.cases import Case
+from mce_monai.datasets.checks import CheckedCases
 from mce_monai.datasets.layouts import has_split
 from mce_monai.engines import Checkpoints
-from mce_monai.handlers import MLflowRun, RunDescription
+from mce_monai.handlers import MLflowRun, MLflowStage, Progress, RunDescription
 from mce_monai.io.digests import digest, digest_of_annotations
 from mce_monai.networks import StoredModel
 from mce_monai.records.store import refuse_to_replace
-from mce_monai.workflows.invocation import PATH_KEYS, Invocation
+from mce_monai.workflows.invocation import Invocation
 
 Step = Callable[[], object]
 
@@ -41,7 +39,8 @@ class TrainingJob:
         invocation: how the config was started.
         paths: the bundle, the data set, the output folder and the file of any starting model.
         cases: the `train` and the `validation` cases.
-        dataset_name: what the run calls the data set.
+        settings: the values of the method's keys, in named groups. The run logs them all, also where the invocation is
+            unknown. The group `data` has `dataset_name`, `cross_validation` and `seed`.
         tracking: whether the run is logged, and under which names.
         parent_run: in a fold of a cross-validation, the run of the whole.
         starting_model: the model that fine-tuning starts from.
@@ -50,18 +49,20 @@ class TrainingJob:
     invocation: Invocation
     paths: TrainingPaths
     cases: Mapping[str, Sequence[Case]]
-    dataset_name: object
+    settings: Mapping[str, Mapping[str, Any]]
     tracking: TrackingKeys
     parent_run: MLflowRun | None = None
     starting_model: StoredModel | None = None
 
     def __post_init__(self) -> None:
+        self.dataset_name, self.seed = self.settings["data"]["dataset_name"], self.settings["data"]["seed"]
+        values = {key: value for group in self.settings.values() for key, value in group.items()}
         start = None if self.starting_model is None else self.starting_model.describe()
         self.tracker = MLflowRun(
             self.paths["output"],
             self.tracking["experiment_name"],
             self.tracking["run_name"],
-            self.invocation.settings | _method_settings(),
+            self.invocation.settings | values,
             self.invocation.is_tracked(self.tracking["track"]),
             RunDescription("train", start, str(self.dataset_name), self._all_cases, self.invocation.changes()),
             self.parent_run,
@@ -88,10 +89,30 @@ class TrainingJob:
         is_kept = self.paths["output"] is not None and self.invocation.is_known
         return Checkpoints(self.folder / ".stages" if is_kept else None, fingerprint)
 
+    def checked_cases(
+        self, find: Callable[[Path, str], list[Case]], load_image: Any, prepare: Any, skip_unusable: bool
+    ) -> CheckedCases:
+        """Give the training cases, checked against the held-out ones and those that `find` finds in `valid/`."""
+        return CheckedCases(
+            self.cases["train"],
+            load_image,
+            prepare,
+            test=[*self.cases["validation"], *self.test_cases(find)],
+            skip_unusable=skip_unusable,
+        )
+
     def test_cases(self, find: Callable[[Path, str], list[Case]]) -> list[Case]:
         """Give the cases that `find` finds in the data set's `valid/`; none if it has no such folder."""
         dataset = self.paths["dataset"]
         return find(dataset, "valid") if dataset is not None and has_split(dataset, "valid") else []
+
+    def handler(self, stage: str, title: str) -> HandlerGroup:
+        """Give the handler that shows a trainer's progress under `title`, and logs it in the run as `stage`."""
+        return HandlerGroup([Progress(title), MLflowStage(self.tracker, stage)])
+
+    def network(self, new_model: StoredModel, load: Callable[[Path], StoredModel]) -> StoredModel:
+        """Give the `network_def` of MONAI's tools: the new model or, without training cases, the bundle's own."""
+        return new_model if self.cases["train"] else load(self.paths["bundle"] / "models" / "model.pt")
 
     def saving(self, model: StoredModel) -> Step:
         """Give the step that writes `model` as `model.pt`."""
@@ -106,15 +127,15 @@ class TrainingJob:
         config, folder = self.paths["bundle"] / "configs" / "evaluate.json", self.paths["output"] or Path()
         return Validation(config, traced if is_scored else [], folder, self.tracker, self.paths.get("model"), keys=keys)
 
-    def steps(self, training_steps: Sequence[Step], folds: int | None, seed: int) -> list[Step]:
-        """Give all that the config runs: its checks, and then the training or a cross-validation in so many `folds`."""
+    def steps(self, training_steps: Sequence[Step]) -> list[Step]:
+        """Give all that the config runs: its checks, and then the training or its cross-validation."""
+        folds = self.settings["data"]["cross_validation"]
 
         def spare_starting_model() -> None:
             refuse_to_replace([self.paths.get("model")], [self.folder / "model.pt"])
 
         def train_folds() -> None:
-            assert folds is not None
-            cross_validate(self.invocation, self._all_cases, folds, seed, self.folder, self.tracker)
+            cross_validate(self.invocation, self._all_cases, folds, self.seed, self.folder, self.tracker)
 
         require = self.invocation.requirement(dataset_dir=self.cases["train"], output_dir=self.paths["output"])
         work = training_steps if folds is None else [train_folds]
@@ -125,18 +146,3 @@ class TrainingJob:
         names = ("model.pt", "metrics.json", "bland_altman.png")
         self.tracker.finish(artifacts=[self.folder / name for name in names])
         self.checkpoints.clear()
-
-
-def _method_settings() -> dict[str, Any]:
-    """The values of the keys that a `train.json` lists before `process_group`, without the paths.
-
-    They must be logged under a plain `ConfigWorkflow` too, where the invocation is unknown. MONAI hands an item only
-    its own arguments, so the parser that is building the job is looked up among the callers.
-    """
-    callers = (call.frame.f_locals.get("self") for call in inspect.stack(context=0))
-    parser = next((caller for caller in callers if isinstance(caller, ConfigParser)), None)
-    if parser is None:
-        return {}
-    keys = takewhile(lambda key: key != "process_group", parser.get())
-    shown = [key for key in keys if key not in {parser.meta_key, "imports", *PATH_KEYS}]
-    return {key: parser.ref_resolver.get_resolved_content(key) for key in shown}

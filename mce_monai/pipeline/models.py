@@ -27,9 +27,9 @@ class ClipModels:
     """Another model, whose output takes the place of the forest's."""
 
     @classmethod
-    def load(cls, options: Options) -> "ClipModels":
-        """Read them, and put ours on CUDA if there is one. Raise `InputError` for any that cannot be read."""
-        weights = load_weights(options).to("cuda" if torch.cuda.is_available() else "cpu")
+    def load(cls, options: Options, device: torch.device | None = None) -> "ClipModels":
+        """Read them, and put ours on `device`, or on CUDA if there is one. Raise `InputError` for an unreadable one."""
+        weights = load_weights(options).to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         return cls(weights, load_view_model(options), load_other_model(options))
 
 

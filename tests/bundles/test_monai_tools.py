@@ -131,6 +131,31 @@ def test_a_training_records_each_of_its_settings_under_a_plain_workflow_too(name
     }
 
 
+@pytest.mark.parametrize("name", KINDS)
+def test_an_overlay_of_an_evaluation_finds_the_model_under_paths(name):
+    model = config(name, "evaluate").parents[1] / "models" / "model.pt"
+    parser = ConfigParser()
+    parser.read_config(config(name, "evaluate"))
+    parser.update({"model": str(model), "own_model": "@paths::model"})
+    assert parser.own_model == model
+
+
+def test_a_pipeline_keeps_to_its_device_and_stores_none(monkeypatch, tmp_path):
+    frame = read_clip(CINE).frames[0]
+    usual = mce_monai.segment(frame, report=False)
+    with monkeypatch.context() as patched:
+        patched.setattr(torch.cuda, "is_available", lambda: True)
+        pipeline = mce_monai.Pipeline("segment", device="cpu", report=False)
+    on_cpu = pipeline(frame)
+    assert on_cpu.settings == usual.settings and "device" not in on_cpu.settings
+    first, second = (
+        read_json(own.save(tmp_path / name) / "result.json") for name, own in [("a", usual), ("b", on_cpu)]
+    )
+    assert first["fingerprint"] == second["fingerprint"]
+    with pytest.raises(InputError, match="device must be"):
+        mce_monai.Pipeline("segment", device="gpu")
+
+
 @pytest.mark.parametrize(
     ("arguments", "line"),
     [
