@@ -117,7 +117,9 @@ def runs_in(folder):
 
 
 def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """Every file's bytes, but for the records, which have a key of their own in each folder."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.stem != "records")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
 def read_json(path):

@@ -68,6 +68,11 @@ def build_parser() -> argparse.ArgumentParser:
     review.add_argument("--reader", metavar="NAME", help="who is reading, for the record (your login name)")
     review.add_argument("--blind", action="store_true", help="a reading of your own, which no other reader sees")
     review.add_argument("--no-browser", dest="browser", action="store_false", help="only print the address")
+    sign = _folder_command(commands, "sign", "freeze a visit's numbers, as study.csv has them now", _sign)
+    sign.add_argument("subject", metavar="SUBJECT", help="as in study.csv")
+    sign.add_argument("visit", nargs="?", metavar="VISIT", help="needed if the subject has several")
+    sign.add_argument("--reader", metavar="NAME", help="who is signing, for the record (your login name)")
+    sign.add_argument("--comment", metavar="TEXT", help="kept with the signature")
     _folder_command(commands, "agreement", "compare the readers with each other and with the model", _agreement)
     export = _command(commands, "export", "turn the signed results into a training set", _export)
     export.add_argument("folder", type=Path, metavar="RESULTS", help="a folder of results")
@@ -140,9 +145,19 @@ def _exam(**options: Any) -> None:
 
 
 def _study(table: Path, output_dir: Path, **defaults: Any) -> None:
+    from mce_monai.app.exam.command import is_exams_table, run_exams_table
     from mce_monai.app.study import run_study
 
-    run_study(table, output_dir, defaults)
+    if is_exams_table(table, output_dir):
+        run_exams_table(output_dir, defaults)
+    else:
+        run_study(table, output_dir, defaults)
+
+
+def _sign(**options: Any) -> None:
+    from mce_monai.app.signing import sign_visit_of
+
+    print(sign_visit_of(**options))
 
 
 def _review(**options: Any) -> None:
@@ -152,7 +167,7 @@ def _review(**options: Any) -> None:
 
 
 def _agreement(folder: Path) -> None:
-    from mce_monai.app.review.readers import write_readers
+    from mce_monai.app.derive import write_readers
 
     print(write_readers(folder))
 

@@ -17,7 +17,8 @@ from mce_monai.io.pictures import PICTURE_SUFFIXES, numbered_frames, seem_one_cl
 from mce_monai.pipeline.options import Options
 from mce_monai.pipeline.other_models import MaskModel, OtherModel
 from mce_monai.records.entries import Entry
-from mce_monai.records.store import SORTED, THUMBNAILS, is_result_folder
+from mce_monai.records.layout import SORTED, THUMBNAILS
+from mce_monai.records.store import is_result_folder
 
 Found = list[tuple[Path, Path]]
 """Paths, each with the one that was named to find it."""

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 from tqdm import tqdm
 
+from mce_monai.app.derive import derive
 from mce_monai.app.result import Result
-from mce_monai.app.stored_pairs import follow_partner, measured_with, names_rejection, stored_partner
+from mce_monai.app.stored_pairs import follow_partner, names_rejection, stored_partner
 from mce_monai.app.summary import announce
 from mce_monai.app.units import UnitAnalyser
 from mce_monai.compiled import SMALL_INPUT_BYTES, one_ahead
@@ -20,7 +21,8 @@ from mce_monai.progress import ProgressBar
 from mce_monai.ranks import gathered, rank, rank_count
 from mce_monai.records.entries import Entry
 from mce_monai.records.readings import read_readings
-from mce_monai.records.staging import stored_record
+from mce_monai.records.registry import Request
+from mce_monai.records.staging import measured_with, stored_record
 from mce_monai.records.store import Store
 
 logger = logging.getLogger(__name__)
@@ -43,7 +45,9 @@ class Job:
     ) -> None:
         self.analyser, self.store, self.redo = analyser, store, redo
         entries = [entry for unit in units for entry in unit]
-        reserved = iter(store.reserve(entries, uses=[analyser.uses] * len(entries)))
+        if not all(entry.is_reserved for entry in entries):
+            entries = store.reserve([Request(entry, analyser.uses) for entry in entries])
+        reserved = iter(entries)
         self.units = [[next(reserved) for _ in unit] for unit in units]
         self.failed = self._passed_over = 0
 
@@ -77,12 +81,13 @@ class Job:
             pass
 
     def announce(self) -> None:
-        """Write the folder's summary and index, and log how the inputs fared."""
+        """Bring the folder's tables up to date, and log how the inputs fared."""
         if rank() > 0:
             return
         if self._passed_over:
             message = "%d finished before, with the same input, model and settings; --redo repeats them"
             logger.info(message, self._passed_over)
+        derive(self.store)
         announce(self.store, self.names)
 
     def raise_if_failed(self) -> None:
@@ -102,6 +107,9 @@ class Job:
             return []
         edited = [replace(entry, stored_edits=own.edits) for entry, own in zip(unit, readings, strict=True)]
         unit = self.analyser.stamped(edited)
+        if any(was.input_digest not in ("", now.input_digest) for was, now in zip(edited, unit, strict=True)):
+            logger.warning("%s has been replaced since it was sorted, and is passed over", unit[0].shown_source)
+            return []
         if judged:
             return self._beside_judged(unit, *judged)
         if not self.redo and all(map(self._is_up_to_date, unit)):

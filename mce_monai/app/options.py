@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from mce_monai.clinical.views import standard_view
 from mce_monai.errors import InputError
+from mce_monai.io.cells import is_yes
 
 # What people and scanners call some options, without spaces and units. Such a column is refused and not read as the
 # option, since its unit is not known: carried along, it would leave the command's value in force unnoticed.
@@ -83,13 +84,6 @@ def view_name(text: str) -> str:
         return standard_view(text)
     except InputError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def is_yes(name: str, cell: str) -> bool:
-    """Read a table's cell in the column `name` as yes or no."""
-    if (word := cell.lower().removesuffix(".0")) not in ("yes", "y", "x", "true", "1", "no", "n", "false", "0"):
-        raise InputError(f"{name} must be yes or no, not {cell!r}")
-    return word in ("yes", "y", "x", "true", "1")
 
 
 class RowParser(argparse.ArgumentParser):

@@ -6,18 +6,19 @@ from pathlib import Path
 
 from PIL import Image
 
+from mce_monai.app.derive import derive
 from mce_monai.app.report.pages import case_page, notebook_card
 from mce_monai.app.report.pictures import Pictures, overlay_picture, pictures_of
-from mce_monai.app.summary import write_summary
 from mce_monai.clinical.edits import NO_EDITS, Patch
 from mce_monai.errors import InputError
 from mce_monai.io.files import write_text
 from mce_monai.records.entries import Entry
 from mce_monai.records.outputs import write_outputs
 from mce_monai.records.readings import Reading, change_reading, comparable_values, edits_digest, login_name
+from mce_monai.records.registry import Request, Uses
 from mce_monai.records.result import ResultContent
 from mce_monai.records.staging import stored_record
-from mce_monai.records.store import Store, Uses
+from mce_monai.records.store import Store
 
 
 @dataclass(repr=False, eq=False)
@@ -73,25 +74,25 @@ class Result(ResultContent):
         Args:
             output_dir: the folder of results. The results of other inputs stay as they are.
             name: in place of the source's, for a source that has no result there yet.
-            summary: bring `summary.csv` and `index.html` up to date, which reads every result in the folder.
+            summary: bring `summary.csv` and the folder's other tables up to date.
         """
         if self.entry is None or self.outcome is None:
             raise InputError(f"this result is saved in {self.folder}; copy that folder")
         if name is not None and (Path(name).name != name or name.startswith(".") or not name):
             raise InputError(f"{name!r} cannot be the name of a folder")
-        store, own = Store(Path(output_dir)), replace(self.entry, name=name or self.name)
+        store = Store(Path(output_dir))
+        request = Request(replace(self.entry, name=name or self.name), self.uses, edits=self.outcome.edits)
         if (partner := self.partner) is not None and partner.entry is not None and partner.outcome is not None:
-            edits = [partner.outcome.edits, self.outcome.edits]
-            first, own = store.reserve([partner.entry, own], uses=[self.uses] * 2, edits=edits)
+            first, own = store.reserve([Request(partner.entry, self.uses, edits=partner.outcome.edits), request])
             partner.put(store, replace(first, second_of_pair=own.name))
             own = replace(own, first_of_pair=first.name)
             if "paired_with" in self.measures:
                 self.measures["paired_with"] = first.name
         else:
-            (own,) = store.reserve([own], uses=[self.uses], edits=[self.outcome.edits])
+            (own,) = store.reserve([request])
         folder = self.put(store, own)
         if summary:
-            write_summary(store)
+            derive(store)
         return folder
 
     def put(self, store: Store, reserved: Entry, pictures: Pictures | None = None) -> Path:

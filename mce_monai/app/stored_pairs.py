@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from sqlalchemy import select
+
 from mce_monai.app.report.pages import case_page
 from mce_monai.app.report.pictures import pictures_in
 from mce_monai.app.result import Result
@@ -17,16 +19,11 @@ from mce_monai.clinical.findings import Findings, Reason, code_of
 from mce_monai.io.files import plain
 from mce_monai.pipeline.analysis import REJECTED, Partner, pair_findings
 from mce_monai.pipeline.outcome import Outcome
-from mce_monai.records.migrations import is_of_first_release
-from mce_monai.records.staging import RESULT_FILE, stored_record
+from mce_monai.records import schema
+from mce_monai.records.staging import measured_with, stored_record
 from mce_monai.records.store import Store, reading_of
 
 _PAIR_CODES = {check.code for check in CHECKS_BY_TOPIC["Pairs"]} | {REJECTED.code}
-
-
-def measured_with(record: Mapping[str, Any]) -> str | None:
-    """Give the name of the other of its pair, if this `result.json` is the one for the pair's measures."""
-    return record.get("first_of_pair") or record.get("measures", {}).get("paired_with")
 
 
 def names_rejection(record: Mapping[str, Any]) -> bool:
@@ -60,18 +57,18 @@ def pass_on_verdict(store: Store, name: str) -> None:
     """Let both results of a pair follow, now that the result `name` has been signed, rejected or reopened."""
     record = stored_record(store.folder / name)
     holder = record.get("second_of_pair")
-    # A result that was judged before it was paired could not note its holder, and version 0.1.0 never did.
-    if record.get("reading", {}).get("state", "open") != "open" or is_of_first_release(record):
-        is_known = holder and measured_with(stored_record(store.folder / holder)) == name
-        if not is_known and (holder := _holder_of(store, name)):
-            store.amend(name, {"second_of_pair": holder}, None)
+    # A result that was judged before it was paired, or has since run alone, does not name its holder.
+    is_known = holder and measured_with(stored_record(store.folder / holder)) == name
+    if not is_known and (holder := _holder_of(store, name)):
+        store.amend(name, {"second_of_pair": holder}, None)
     for own in filter(None, (name, measured_with(record), holder)):
         follow_partner(store, own)
 
 
 def _holder_of(store: Store, name: str) -> str | None:
-    folders = (path.parent for path in store.folder.glob(f"*/{RESULT_FILE}"))
-    return next((folder.name for folder in folders if measured_with(stored_record(folder)) == name), None)
+    with store.transaction() as records:
+        listed = records.values(select(schema.results.c.name).filter_by(partner=name))
+    return next((own for own in listed if measured_with(stored_record(store.folder / own)) == name), None)
 
 
 def follow_partner(store: Store, name: str) -> None:

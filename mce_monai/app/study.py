@@ -6,30 +6,34 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mce_monai.app.derive import derive
 from mce_monai.app.inputs import cases_of
 from mce_monai.app.jobs import Job
+from mce_monai.app.patients.members import members_of
 from mce_monai.app.result import Result
 from mce_monai.app.study_rows import StudyRow, read_rows
-from mce_monai.app.study_tables import write_study
 from mce_monai.app.summary import announce
 from mce_monai.app.units import UnitAnalyser
-from mce_monai.clinical.findings import Reason, Row
+from mce_monai.clinical.findings import Reason
 from mce_monai.errors import InputError, one_line
 from mce_monai.io.dicom_header import origin_of
-from mce_monai.io.identity import Identity, numbered_apart
 from mce_monai.pipeline.options import Options
 from mce_monai.pipeline.other_models import MaskModel
 from mce_monai.pipeline.outcome import Outcome
 from mce_monai.pipeline.stages import stages_for
 from mce_monai.ranks import gathered, join, rank
+from mce_monai.records.clips import Header
+from mce_monai.records.derived import prepare
 from mce_monai.records.entries import Entry
-from mce_monai.records.staging import stored_record
-from mce_monai.records.store import INDEX, STUDY_FILES, SUMMARY, Store, refuse_to_replace
+from mce_monai.records.layout import INDEX, SIGNED, STUDY_FILES, STUDY_PAGE, SUMMARY
+from mce_monai.records.registry import Request, Uses
+from mce_monai.records.store import Store, refuse_to_replace
+from mce_monai.records.studies import Study, set_study
 
 logger = logging.getLogger(__name__)
 
 
-def run_study(table: Path, output_dir: Path, defaults: Mapping[str, Any], only: str | None = None) -> None:
+def run_study(table: Path, output_dir: Path, defaults: Mapping[str, Any]) -> None:
     """Analyse every row of a table, and write the study's tables and `report.html` beside the results.
 
     A row with a grey curve gets perfusion, and any other function alone. Under `torchrun` the ranks share the rows.
@@ -39,33 +43,51 @@ def run_study(table: Path, output_dir: Path, defaults: Mapping[str, Any], only: 
             and others.
         output_dir: the folder of results.
         defaults: the options of rows that do not set them.
-        only: the name of the one result to repeat, where all others are known to hold.
     """
     join("gloo")
-    rows, store = read_rows(table, defaults), Store(output_dir)
+    rows, store, has_report = read_rows(table, defaults), Store(output_dir), defaults.get("report", True)
     read = [table, *(value for row in rows for value in row.options.values() if isinstance(value, Path))]
-    refuse_to_replace(read, [output_dir / name for name in (SUMMARY, INDEX, *STUDY_FILES)])
-    cases = reserve_rows(rows, table.parent, store)
-    for name in STUDY_FILES:  # if this run is cut off, the last one's must not pass for its own
-        store.replace_file(name, None)
-    analyse([pair for pair in zip(rows, cases, strict=True) if only in (None, pair[1].name)], store)
-    if rank() > 0:
-        return
-    kept = {name: value.absolute() if isinstance(value, Path) else value for name, value in defaults.items()}
-    store.set_study({"rows": _members(rows, cases), "defaults": kept})
-    write_study(store)
-    announce(store, [case.name for case in cases])
-    if defaults.get("report", True):
-        logger.info("study report: %s", output_dir / "report.html")
-    if only is None and (failed := sum(stored_record(output_dir / c.name)["status"] == "failed" for c in cases)):
-        raise InputError(f"{failed} of {len(rows)} inputs failed")
+    refuse_to_replace(read, [output_dir / name for name in (SUMMARY, INDEX, SIGNED, *STUDY_FILES)])
+    entries = gathered(_begin(store, rows, table.parent, has_report) if rank() == 0 else [])
+    analyse(list(zip(rows, entries, strict=True)), store)
+    if rank() == 0:
+        derive(store)
+        conclude(store, [entry.name for entry in entries], has_report)
 
 
-def reserve_rows(rows: Sequence[StudyRow], top: Path, store: Store) -> tuple[Entry, ...]:
-    """Give each row's case, with its name in `store`. Pages show its path below the folder `top`."""
-    uses = [{name: row.options.get(name) for name in ("model", "grey_table")} for row in rows]
-    entries = [Entry.of(case) for case in cases_of([(row.file, top) for row in rows])]
-    return store.reserve(entries, [row.labels for row in rows], uses)
+def conclude(store: Store, names: Sequence[str], has_report: bool) -> None:
+    """Log how the results `names` of a study have fared, and raise `InputError` if any has failed."""
+    statuses = announce(store, names)
+    if has_report:
+        logger.info("study report: %s", store.folder / STUDY_PAGE)
+    if failed := statuses.count("failed"):
+        raise InputError(f"{failed} of {len(names)} inputs failed")
+
+
+def uses_of(row: StudyRow) -> Uses:
+    """Give the further files that a row is analysed with."""
+    return {name: row.options.get(name) for name in ("model", "grey_table")}
+
+
+def _begin(store: Store, rows: Sequence[StudyRow], top: Path, has_report: bool) -> list[Entry]:
+    """Make the rows the folder's study, and give each one's entry. Pages show its path below the folder `top`."""
+    cases = cases_of([(row.file, top) for row in rows])
+    entries = store.reserve(
+        [Request(Entry.of(c), uses_of(row), row.labels) for c, row in zip(cases, rows, strict=True)]
+    )
+    origins, places = [origin_of(row.file) for row in rows], defaultdict(list)
+    for place, row in enumerate(rows):
+        places[row.labels["subject"]].append(place)
+    with store.transaction() as records:
+        members = []
+        for own in places.values():
+            headers = [Header.of(origins[place], records.key) for place in own]
+            members += members_of([rows[place] for place in own], headers, [entries[place].name for place in own])
+        set_study(records, Study("table", has_report), members)
+        # If this run is cut off, the last one's tables must not pass for its own.
+        for name in STUDY_FILES:
+            prepare(records, name, None).carry_out()
+    return entries
 
 
 def analyse(jobs: Sequence[tuple[StudyRow, Entry]], store: Store) -> None:
@@ -90,18 +112,3 @@ def analyse(jobs: Sequence[tuple[StudyRow, Entry]], store: Store) -> None:
         else:
             Job(UnitAnalyser(stages), store, [[case] for case in cases], redo).run(shows_progress=len(cases) > 1)
     gathered([])
-
-
-def _members(rows: Sequence[StudyRow], cases: Sequence[Entry]) -> list[Row]:
-    """What the tables need of each row. Its `patient` only counts those that its subject's files name, from 1."""
-    patients: dict[str, list[Identity]] = defaultdict(list)
-    members = []
-    for row, case in zip(rows, cases, strict=True):
-        seen = patients[row.labels["subject"]]
-        seen.append(origin_of(row.file).identity)
-        number = numbered_apart(seen)[-1]
-        members.append(
-            row.labels
-            | {"name": case.name, "patient": number, "is_confirmed": row.is_confirmed, "carried": row.carried}
-        )
-    return members

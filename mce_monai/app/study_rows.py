@@ -2,23 +2,23 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mce_monai.app.options import RowParser, is_yes
+from mce_monai.app.options import RowParser
 from mce_monai.clinical.views import standard_view
 from mce_monai.errors import InputError
+from mce_monai.io.cells import is_yes
+from mce_monai.io.dicom_header import BODY_LIMITS
 from mce_monai.io.tables import read_table
 from mce_monai.pipeline.options import GREY_CURVE_OPTIONS, PERFUSION_OPTIONS, Options
+from mce_monai.records.cells import COLUMNS
 
 REQUIRED = ("subject", "view", "file")
 UNSTATED = "unstated"
-EXAM_COLUMNS = ("use", "confirmed", "reason", "detected_view", "frames", "seconds", "calibrated", "contrast", "flash")
-BODY_LIMITS = {"height_cm": (30, 250), "weight_kg": (0.4, 400)}
 _NOT_MEASURED = ("na", "n/a", "nan", "#n/a", ".", "-")  # as R, Excel and Stata write it
-_OWN_COLUMNS = (*REQUIRED, "visit", "stage", *EXAM_COLUMNS)
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,11 @@ def read_rows(table: Path, defaults: Mapping[str, Any]) -> list[StudyRow]:
                 rows.append(study_row(table, cells, parser, defaults))
         except InputError as error:
             raise InputError(f"{table}, line {line}: {error}") from None
-    _refuse_misspelt(table, rows)
+    try:
+        for label in ("subject", "visit"):
+            refuse_misspelt(label, [row.labels[label] for row in rows])
+    except InputError as error:
+        raise InputError(f"{table}: {error}") from None
     if carried := dict.fromkeys(name for row in rows for name in row.carried):
         logger.info("these columns are no options, and are carried into the outputs: %s", ", ".join(carried))
     return rows
@@ -58,16 +62,12 @@ def study_row(table: Path, cells: Mapping[str, str], parser: RowParser, defaults
     if missing := [name for name in REQUIRED if not cells.get(name)]:
         raise InputError(f"the {missing[0]} is empty")
     view = standard_view(cells["view"])
-    further = {k: v for k, v in cells.items() if k not in _OWN_COLUMNS and not k.startswith(("note", "comment"))}
+    further = {k: v for k, v in cells.items() if k not in COLUMNS and not k.startswith(("note", "comment"))}
     own, carried = parser(further)
     carried = {k: v for k, v in carried.items() if not (k in BODY_LIMITS and v.lower() in _NOT_MEASURED)}
     _check_body(carried)
-    options = {
-        name: value
-        for name, value in defaults.items()
-        if not (name in GREY_CURVE_OPTIONS and GREY_CURVE_OPTIONS & set(own))
-    }
-    options |= {name: table.parent / value if isinstance(value, Path) else value for name, value in own.items()}
+    paths = {name: table.parent / value for name, value in own.items() if isinstance(value, Path)}
+    options = overridden(defaults, own | paths)
     is_confirmed = is_yes("confirmed", cells.get("confirmed", "yes"))
     has_flash = is_yes("flash", cells.get("flash", "yes")) or bool(PERFUSION_OPTIONS & set(own))
     is_perfusion = is_confirmed and has_flash and bool(GREY_CURVE_OPTIONS & set(options))
@@ -94,12 +94,34 @@ def _check_body(carried: Mapping[str, str]) -> None:
             raise InputError(f"{name} must be a number from {least} to {most}, not {carried[name]!r}")
 
 
-def _refuse_misspelt(table: Path, rows: Sequence[StudyRow]) -> None:
-    """`S7` and `s7` are far more likely a slip than two subjects, but only the user knows."""
-    for label in ("subject", "visit"):
-        spellings: dict[str, str] = {}
-        for name in (row.labels[label] for row in rows):
-            if (first := spellings.setdefault("".join(name.casefold().split()), name)) != name:
-                raise InputError(
-                    f"{table}: are the {label}s {first!r} and {name!r} one? Spell them alike, or clearly apart"
-                )
+def overridden(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the options of both. A grey curve among the `own` ones replaces any kind of curve among the `defaults`."""
+    replaced = GREY_CURVE_OPTIONS if GREY_CURVE_OPTIONS & own.keys() else ()
+    return {name: value for name, value in defaults.items() if name not in replaced} | dict(own)
+
+
+def check_defaults(defaults: Mapping[str, Any]) -> None:
+    """Raise `InputError` if no row could be analysed with these options."""
+    study_row(Path(), {"subject": "any", "view": "A4C", "file": "any"}, RowParser(), defaults)
+
+
+def is_unstated(stage: str) -> bool:
+    """Say whether a stage still waits for a person to name it."""
+    return re.fullmatch(rf"({UNSTATED}( \d+)?)?", stage) is not None
+
+
+def spelling_of(name: str) -> str:
+    """Give what names share that differ only in case or spaces."""
+    return "".join(name.casefold().split())
+
+
+def refuse_misspelt(label: str, names: Iterable[str], among: Collection[str] | None = None) -> None:
+    """Raise `InputError` if two names of a subject or a visit are spelt almost alike, and one is `among` some.
+
+    `S7` and `s7` are far more likely a slip than two subjects, but only the user knows.
+    """
+    spellings: dict[str, str] = {}
+    for name in names:
+        first = spellings.setdefault(spelling_of(name), name)
+        if first != name and (among is None or first in among or name in among):
+            raise InputError(f"are the {label}s {first!r} and {name!r} one? Spell them alike, or clearly apart")

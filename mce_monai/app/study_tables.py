@@ -1,61 +1,48 @@
-"""A study's tables and pages, from its stored results. `columns.py` defines every column."""
+"""One visit's rows of a study's tables, from its merged stages. `columns.py` defines every column."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import partial
 
-from mce_monai.app.report.columns import columns_page
-from mce_monai.app.report.pages import study_page
-from mce_monai.app.result import Result
-from mce_monai.app.study_rows import BODY_LIMITS
-from mce_monai.app.study_stage import Clip, Stage, stages_of
+from mce_monai.app.study_stage import Clip, Stage
 from mce_monai.clinical.findings import Row, code_of, rows_of
 from mce_monai.clinical.function.whole_heart import body_surface_m2, indexed
 from mce_monai.clinical.measures import Use, column_named
-from mce_monai.io.files import write_csv, write_text
-from mce_monai.records.staging import stored_record
-from mce_monai.records.store import Store
+from mce_monai.io.dicom_header import BODY_LIMITS
+from mce_monai.pipeline.analysis import REJECTED
+from mce_monai.records.layout import STUDY_TABLES
 
 _OF_EACH_ARTERY = ("status", "beta_", "flow_")
+OF_SIGNING = ("visit_version", "visit_state", "visit_signed_by")
 
 
-def write_study(store: Store) -> None:
-    """Write the tables and pages of the folder's last study, if it has one, as its results are now."""
-    if (study := store.study()) is None:
-        return
-    visits: dict[tuple[str, str], list[Row]] = {}
-    for row in study["rows"]:
-        if record := stored_record(store.folder / row["name"]):
-            has_report = "report.html" in record["files"]
-            visits.setdefault((row["subject"], row["visit"]), []).append(row | {"has_report": has_report})
-    tables: dict[str, list[Row]] = {name: [] for name in ("study", "beats", "strain", "segments", "arteries")}
-    shown, carried = [], _carried(study["rows"])
-    for (subject, visit), rows in visits.items():  # only one visit's results are in memory at a time
-        stages = stages_of([Clip(row, Result.load(store.folder / row["name"])) for row in rows])
-        for stage in stages:
-            whose = {"subject": subject, "visit": visit, "stage": stage.name}
-            tables["study"].append(_wide_row(whose, stage, carried[subject, visit, stage.name]))
-            for name, own in _long_rows(stage).items():
-                tables[name] += [whose | row for row in own]
-        shown.append(_shown(", ".join(filter(None, (subject, visit))), stages))
-    for name, rows in tables.items():
-        store.replace_file(f"{name}.csv", partial(write_csv, rows=rows))
-    store.replace_file("columns.html", lambda path: write_text(path, columns_page(tables)))
-    if study["defaults"].get("report", True):
-        store.replace_file("report.html", lambda path: write_text(path, study_page(shown)))
+def tables_of(visit: Row, stages: Sequence[Stage], days_from_first_visit: int | None) -> dict[str, list[Row]]:
+    """Give the rows that each table has for the `stages` of a `visit`, whose `subject` and `visit` begin each row."""
+    tables: dict[str, list[Row]] = {name: [] for name in STUDY_TABLES}
+    members = [clip.row for stage in stages for clip in stage.clips]
+    for stage in stages:
+        whose = visit | {"stage": stage.name}
+        carried = _carried(members, [clip.row for clip in stage.clips])
+        tables["study"].append(_wide_row(whose | {"days_from_first_visit": days_from_first_visit}, stage, carried))
+        for name, own in _long_rows(stage).items():
+            tables[name] += [whose | row for row in own]
+    return tables
 
 
-def _carried(rows: Sequence[Row]) -> dict[tuple[str, str, str], Row]:
-    """Each stage's further cells. One that its rows leave empty comes from its visit, if that has only one value."""
-    values: dict[tuple[str, ...], dict[str, dict[str, None]]] = {}
-    for row in rows:
-        for whose in ((row["subject"], row["visit"]), (row["subject"], row["visit"], row["stage"])):
-            for name, cell in row["carried"].items():
-                values.setdefault(whose, {}).setdefault(name, {})[cell] = None
-    return {
-        whose: {name: next(iter(own)) for name, own in values.get(whose[:2], {}).items() if len(own) == 1}
-        | {name: "; ".join(own) for name, own in values.get(whose, {}).items()}
-        for whose in ((row["subject"], row["visit"], row["stage"]) for row in rows)
-    }
+def _carried(of_visit: Sequence[Row], of_stage: Sequence[Row]) -> Row:
+    """A stage's further cells. Those that its rows leave empty come from its visit, or else from the headers.
+
+    Neither of those counts where it has several values.
+    """
+    in_headers, in_visit = _values(row.get("body", {}) for row in of_visit), _values(row["carried"] for row in of_visit)
+    agreed = {name: own[0] for name, own in (in_headers | in_visit).items() if len(own) == 1}
+    return agreed | {name: "; ".join(own) for name, own in _values(row["carried"] for row in of_stage).items()}
+
+
+def _values(rows: Iterable[Row]) -> dict[str, list[str]]:
+    values = defaultdict(list)
+    for name, cell in dict.fromkeys(item for row in rows for item in row.items()):
+        values[name].append(cell)
+    return dict(values)
 
 
 def _status(clips: Iterable[Clip], reasons: Sequence[str] = ()) -> str:
@@ -63,12 +50,16 @@ def _status(clips: Iterable[Clip], reasons: Sequence[str] = ()) -> str:
 
 
 def _wide_row(whose: Row, stage: Stage, carried: Row) -> Row:
-    used, measures = [*stage.function.values(), *stage.perfusion.values()], stage.findings.measures
+    used, measures = stage.used, stage.findings.measures
     reasons = stage.pair_reasons + stage.findings.reasons
-    row = whose | {"status": "failed" if not used else "review" if reasons else "ok", "reasons": "; ".join(reasons)}
+    is_waiting = any(clip.is_waiting for clip in stage.clips)
+    status = "failed" if not (used or is_waiting) else "review" if reasons else "ok"
+    row = whose | {"status": status, "reasons": "; ".join(reasons)}
     row["reason_codes"] = "; ".join(map(code_of, reasons))
     row["notes"] = "; ".join(stage.findings.notes)
-    row["reading"] = "signed" if used and all(clip.result.reading["state"] == "signed" for clip in used) else "open"
+    is_signed = used and not is_waiting and all(clip.result.reading["state"] == "signed" for clip in used)
+    row["reading"] = "signed" if is_signed else "open"
+    row |= dict.fromkeys(OF_SIGNING)  # they stand here, and are filled in once the numbers are known
     row["edits"] = "; ".join({f"{c.result.name}: {', '.join(c.result.edits)}": None for c in used if c.result.edits})
     pair = [clip for view, clip in stage.function.items() if view != "A3C"]
     sources = {
@@ -110,12 +101,14 @@ def _long_rows(stage: Stage) -> dict[str, list[Row]]:
     return rows
 
 
-def _shown(title: str, stages: Sequence[Stage]) -> Row:
-    """What the report needs of a visit, which is little of each result."""
+def shown_visit(title: str, stages: Sequence[Stage]) -> Row:
+    """Give what the report needs of a visit, which is little of each result."""
     clips = [clip for stage in stages for clip in stage.clips]
     listed = [
-        {key: getattr(clip.result, key) for key in ("name", "source", "status", "reasons", "edits", "reading")}
+        {key: getattr(clip.result, key) for key in ("name", "source", "edits", "reading")}
         | {
+            "status": "review" if clip.is_waiting else clip.result.status,
+            "reasons": [*([REJECTED] if clip.is_rejected else clip.result.reasons), *filter(None, [clip.row["doubt"]])],
             "stage": clip.row["stage"],
             "view": clip.view,
             "ef_percent": clip.result.measures.get("ef_percent") if clip.counts else None,

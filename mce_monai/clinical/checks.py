@@ -121,11 +121,11 @@ _PICTURE = (
     ),
     Check(
         "unclear_a2c",
-        "in such a clip, the probability of an A2C",
+        "in such a clip whose view nobody has given, the probability of an A2C",
         Limit("a2c_probability", "<", 0.85),
         _JUDGED,
         "it is not clearly an A2C, and may be an A3C",
-        unless=("looks_not_apical", "view_contradicted", "outflow_tract"),
+        unless=("outflow_tract",),
     ),
 )
 
@@ -455,6 +455,13 @@ _STUDIES = (
         unless=("modalities_differ",),
     ),
     Check(
+        "different_days",
+        "on how many days the clips of one stage were taken",
+        Limit("study_days", ">", 1),
+        _FACT,
+        "its clips were taken on {study_days} different days; are they of one visit?",
+    ),
+    Check(
         "no_rest_stage",
         "several stages have perfusion, and none is the rest",
         Limit("lacks_rest_stage"),
@@ -499,6 +506,8 @@ OTHER_CODES = {
     "internal_error": "a fault of ours ended the analysis",
     "rejected": "a reader has rejected a clip that would count",
     "edits_not_applied": "a result's files lag behind its latest edits",
+    "not_analysed": "a clip that a study's row would use has no result yet",
+    "other_options": "its result was made with other options than the row has now",
     UNCODED: "the reason comes from a release before 0.3.0, or from a stage of your own",
 }
 """The codes of reasons that no check gives, with their meanings."""

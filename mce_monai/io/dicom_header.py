@@ -24,7 +24,8 @@ _NOBODY = re.compile(
 )
 _PLACEHOLDER_DAYS = ("19000101", "19010101", "19700101")
 _YEARS = range(1900, 2200)  # 00010101, 18581117 and 99991231 are placeholders too
-_HEIGHT_CM, _WEIGHT_KG, _HEART_RATE_BPM = (30, 250), (0.4, 400), (20, 300)
+BODY_LIMITS = {"height_cm": (30, 250), "weight_kg": (0.4, 400)}
+_HEART_RATE_BPM = (20, 300)
 # Words of `StageName`, and of the meanings in PS3.16's context group 12002. The first match counts.
 _STAGES = {
     "recovery": "recov",
@@ -128,8 +129,8 @@ def origin_of(path: Path) -> Origin:
         study_date=_date(study_day),
         study_start=_moment(study_day, _raw(header, "StudyTime")),
         acquired=_acquired(header),
-        height_cm=_plausible(header, "PatientSize", _HEIGHT_CM, scale=100),  # PS3.3 C.7.2.2 gives it in metres
-        weight_kg=_plausible(header, "PatientWeight", _WEIGHT_KG),
+        height_cm=_plausible(header, "PatientSize", BODY_LIMITS["height_cm"], scale=100),  # DICOM has metres
+        weight_kg=_plausible(header, "PatientWeight", BODY_LIMITS["weight_kg"]),
         heart_rate_bpm=_plausible(header, "HeartRate", _HEART_RATE_BPM),
         stage=_matching(_STAGES, header, "Stage"),
         stage_number=int(stage_number) if re.fullmatch(rb"\+?0*\d\d?", stage_number) else None,

@@ -1,11 +1,12 @@
 """JSON and CSV files, and writing any file so that a reader sees the old one or the whole new one, never a part."""
 
 import csv
+import io
 import json
 import math
 import os
 import threading
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -73,12 +74,23 @@ def write_json(path: Path, content: Any) -> None:
 
 def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     """Write every column that any row has. Text that a spreadsheet would run as a formula gets a leading `'`."""
-    table = [plain(row) for row in rows]
-    with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        writer = csv.DictWriter(file, list({name: None for row in table for name in row}))
-        header = {name: name for name in writer.fieldnames}
-        for row in (header, *table):
-            writer.writerow({name: _guarded(value) for name, value in row.items()})
+    content = csv_table(list(rows))
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def csv_table(rows: Sequence[Mapping[str, Any]]) -> bytes:
+    """Give the bytes that `write_csv` writes."""
+    header = list({str(name): None for row in rows for name in row})
+    return csv_lines(header, [dict(zip(header, header, strict=True)), *rows])
+
+
+def csv_lines(header: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
+    """Give the lines that `write_csv` writes for some rows below a `header`, which has all their columns."""
+    lines = io.StringIO(newline="")
+    writer = csv.DictWriter(lines, header)
+    writer.writerows({name: _guarded(value) for name, value in plain(row).items()} for row in rows)
+    return lines.getvalue().encode(errors="backslashreplace")
 
 
 def _guarded(value: Any) -> Any:

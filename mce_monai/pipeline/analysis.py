@@ -68,6 +68,8 @@ def pair_findings(partner: Partner, own: Findings, *, is_3d: bool) -> Findings:
     """Give what a partner adds to an input's `own` findings: the pair's measures and signs, or its rejection."""
     rejection = reasons_of(partner.name, [REJECTED] if partner.is_rejected else [])
     order = {"partner_is_es": True} if partner.is_es else {}
+    if partner.outcome.status == "failed" and not (is_3d or partner.holds_measures):
+        return Findings(reasons=[*(rejection or reasons_of(partner.name, partner.outcome.reasons))])
     if partner.holds_measures or partner.outcome.status == "failed":
         return Findings(details=order, reasons=[*rejection])
     other, of_headers = partner.outcome.findings, {"names_several_patients": partner.is_other_patient}

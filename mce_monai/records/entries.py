@@ -32,6 +32,10 @@ class Entry:
     first_of_pair: str | None = None
     second_of_pair: str | None = None
     """The name of the other of its pair."""
+    listed_path: str | None = None
+    """What the summary gives in place of its whole path, which in an exam may name the patient."""
+    is_reserved: bool = False
+    """Whether a folder of results has set its `name` aside for it."""
 
     @classmethod
     def of(cls, case: Case) -> "Entry":

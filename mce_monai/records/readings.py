@@ -78,7 +78,7 @@ class Reading(Checked):
         moved = [name for name in before | after if before.get(name) != after.get(name)]
         change = Change(
             reader=reader,
-            time=_now(),
+            time=now(),
             action=action,
             before=edits.patch_to(self.edits),
             after=self.edits.patch_to(edits),
@@ -104,7 +104,7 @@ class Reading(Checked):
         signed = measures if state == "signed" else {}
         change = Change(
             reader=reader,
-            time=_now(),
+            time=now(),
             action="reopened" if state == "open" else state,
             measures_before=self.signed_measures,
             measures_after=signed,
@@ -185,5 +185,6 @@ def login_name() -> str:
     return "unnamed"
 
 
-def _now() -> str:
+def now() -> str:
+    """Give the local time as the records state it."""
     return datetime.now().astimezone().isoformat(timespec="seconds")

@@ -109,12 +109,15 @@ class ResultContent:
         )
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> Self:
-        """Read the folder `DIR/NAME` of one saved result, from this or any earlier release."""
+    def load(cls, folder: str | os.PathLike[str], *, with_contours: bool = True) -> Self:
+        """Read the folder `DIR/NAME` of one saved result, from this or any earlier release.
+
+        Without its contours, which are most of it, it has no `landmarks` and no `mask`.
+        """
         folder = Path(folder)
         if not (record := stored_record(folder)):
             raise InputError(f"{folder}: no {RESULT_FILE} of mce_monai")
-        contours = read_json(folder / "contours.json") if "contours.json" in record["files"] else {}
+        contours = read_json(folder / "contours.json") if with_contours and "contours.json" in record["files"] else {}
         if record["format_version"] > RESULT_VERSION or contours.get("format_version", 0) > CONTOURS_VERSION:
             raise InputError(f"{folder} was written by a newer mce_monai")
         record, tables = upgraded(record), [folder / name for name in record["files"] if name.endswith(".csv")]
@@ -135,7 +138,7 @@ class ResultContent:
         return {
             "format_version": RESULT_VERSION,
             "software": f"mce_monai {__version__}; for research, not a medical device",
-            "input": AN_ARRAY if entry.path is None else entry.path.absolute().name,
+            "input": entry.shown_source.rpartition("/")[2],
             **{key: getattr(entry, key) for key in ("source_id", "input_digest", "fingerprint")},
             **{key: getattr(self, key) for key in ("status", "reasons", "reason_codes")},
             **{key: getattr(self, key) for key in (*_ALWAYS_STORED, *_STORED_SINCE_LATER)},

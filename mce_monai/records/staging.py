@@ -8,7 +8,7 @@ import json
 import logging
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -18,11 +18,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from mce_monai.io.digests import file_digest
+from mce_monai.io.files import read_json, write_json
 
 RESULT_FILE = "result.json"
 SUPERSEDED = "superseded"
 MASK_SUFFIX = "_seg.nii.gz"
-_STAGING_PREFIX = ".partial-result-"
+_STAGING_PREFIX, _PLAN, _CLEARED = ".partial-result-", "plan.json", "cleared"
 # A failed result of version 0.1.0 lists none of the files that an earlier success left beside it.
 _UNLISTED_FILES = (
     "report.html",
@@ -45,6 +46,11 @@ def stored_record(folder: Path) -> dict[str, Any]:
     return {}
 
 
+def measured_with(record: Mapping[str, Any]) -> str | None:
+    """Give the name of the other of its pair, if this `result.json` is the one for the pair's measures."""
+    return record.get("first_of_pair") or record.get("measures", {}).get("paired_with")
+
+
 class Staging:
     """A hidden folder in which a result's `files` wait. Its own lock shows that its writer is still alive."""
 
@@ -55,32 +61,69 @@ class Staging:
         self.files = self.root / "files"
         self.files.mkdir()
 
+    def commit(self, folder: Path, earlier: Mapping[str, Any], *, failed: bool) -> None:
+        """Move the files into `folder`, whose `result.json` held `earlier`.
+
+        While they move the folder has no `result.json`, so nothing takes it for whole. The earlier result's files go
+        or, if the new one has `failed`, wait in `superseded/` for the next success. Files that someone changed are
+        renamed. If this is cut off, `finish_abandoned` does the rest.
+        """
+        if not folder.exists():
+            self.files.rename(folder)
+            return
+        write_json(self.root / _PLAN, {"name": folder.name, "earlier": earlier, "failed": failed})
+        _carry_out(self.root)
+
     def remove(self) -> None:
-        """Remove the folder with whatever is still in it."""
+        """Remove the folder with whatever is still in it, unless a commit has begun and could not end."""
         self.lock.release()
-        shutil.rmtree(self.root, ignore_errors=True)
+        if not _is_half_committed(self.root):
+            shutil.rmtree(self.root, ignore_errors=True)
 
 
-def remove_abandoned(output_dir: Path) -> None:
-    """Remove the staging folders that killed runs have left."""
-    for root in output_dir.glob(f"{_STAGING_PREFIX}*"):
+def is_staging(name: str) -> bool:
+    """Say whether this is the name of a folder in which a result's files wait."""
+    return name.startswith(_STAGING_PREFIX)
+
+
+def finish_abandoned(output_dir: Path, names: Iterable[str]) -> None:
+    """Finish the commits that killed runs had begun, and remove what else they had staged.
+
+    `names` are those of all that lies in `output_dir`.
+    """
+    for root in (output_dir / name for name in names if is_staging(name)):
         try:
             with FileLock(root / "lock", timeout=0):
                 pass
         except Timeout:
             continue
+        if _is_half_committed(root):
+            _carry_out(root)
         shutil.rmtree(root, ignore_errors=True)
 
 
-def commit(staged: Path, folder: Path, earlier: Mapping[str, Any], *, failed: bool) -> None:
-    """Move the files of `staged` into `folder`, whose `result.json` held `earlier`.
+def _is_half_committed(root: Path) -> bool:
+    """Whether a staging folder's result has yet to arrive in a folder that has already given up its last one."""
+    if not ((root / _PLAN).is_file() and (root / "files" / RESULT_FILE).is_file()):
+        return False
+    folder = root.parent / Path(read_json(root / _PLAN)["name"]).name
+    return folder.is_dir() and not (folder / RESULT_FILE).exists()
 
-    While they move the folder has no `result.json`, so nothing takes it for whole. The earlier result's files go or, if
-    the new one has `failed`, wait in `superseded/` for the next success. Files that someone changed are renamed.
-    """
-    if not folder.exists():
-        staged.rename(folder)
-        return
+
+def _carry_out(root: Path) -> None:
+    """Each of the two halves can be repeated, but the first would take the second's files for somebody's edits."""
+    plan, staged = read_json(root / _PLAN), root / "files"
+    folder = root.parent / Path(plan["name"]).name
+    if not (root / _CLEARED).exists():
+        _clear(folder, staged, plan["earlier"], failed=plan["failed"])
+        (root / _CLEARED).touch()
+    for file in sorted(staged.iterdir(), key=lambda file: file.name == RESULT_FILE):
+        if (target := folder / file.name).exists() and not _same_bytes(target, file):
+            set_aside(target)
+        file.replace(target)
+
+
+def _clear(folder: Path, staged: Path, earlier: Mapping[str, Any], *, failed: bool) -> None:
     unchanged, edited = _earlier_files(folder, earlier)
     (folder / RESULT_FILE).unlink(missing_ok=True)
     for file in edited:
@@ -95,10 +138,6 @@ def commit(staged: Path, folder: Path, earlier: Mapping[str, Any], *, failed: bo
             file.unlink()
     if not failed:
         _remove_superseded(folder, earlier)
-    for file in sorted(staged.iterdir(), key=lambda file: file.name == RESULT_FILE):
-        if (target := folder / file.name).exists() and not _same_bytes(target, file):
-            set_aside(target)
-        file.replace(target)
 
 
 def superseded_hashes(folder: Path, earlier: Mapping[str, Any]) -> dict[str, str]:

@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-from datetime import date
 
 import numpy as np
 import pydicom
@@ -12,14 +11,10 @@ from phantoms import CINE, contents, read_csv, region, save_dicom
 
 from mce_monai import Result
 from mce_monai.app.exam import sorting
-from mce_monai.app.exam.sorting import Sorted
-from mce_monai.app.exam.subjects import Earlier, ExamFile, labels_of
 from mce_monai.app.review.desk import Desk
 from mce_monai.app.review.open_case import stamp_of
 from mce_monai.datasets.simulated_clips import write_simulated_clips
-from mce_monai.io.dicom_header import Origin
 from mce_monai.io.files import write_csv
-from mce_monai.io.identity import Identity
 
 FRAMES = pydicom.dcmread(CINE).pixel_array[..., 0]
 MARKS = {"PatientName": "ZQXMARK", "PatientID": "QX77193", "PatientBirthDate": "1961-04-23", "StudyDate": "2019.07.31"}
@@ -76,9 +71,8 @@ def test_every_file_is_accounted_for_and_the_pair_is_that_of_a_table_written_by_
     causes = {"IM2": "confirm", "IM3": "too short", "IM4": "a still", "IM5": "no apical view", "IM6": "Doppler"}
     causes |= {"IM7": "the same clip as IM0", "IM8": "cannot be decoded", "report.pdf": "not an echo file"}
     assert len(rows) == 10 and all(cause in rows[name]["reason"] for name, cause in causes.items())
-    assert (
-        len(list(out.glob("thumbnails/*.jpg"))) == (out / "clips.html").read_text(encoding="utf-8").count("<img") == 7
-    )
+    assert len(list(out.glob("thumbnails/*.jpg"))) == 6  # the copy shares one
+    assert (out / "clips.html").read_text(encoding="utf-8").count("<img") == 7
     (out.parent / "table.csv").write_text("subject,view,file\np1,A2C,in/p1/IM0\np1,A4C,in/p1/IM1\n")
     assert cli("study", out.parent / "table.csv", "-o", out.parent / "by_hand", "--no-report") == 0
     (found,), (expected,) = (read_csv(folder / "study.csv") for folder in (out, out.parent / "by_hand"))
@@ -117,7 +111,7 @@ def test_a_rerun_keeps_what_a_person_changed_and_looks_at_no_file_again(out, cli
         low, value, high = (float(wide[f"{name}_{end}{unit}"]) for end in ("low_", "", "high_"))
         assert low < value < high
     assert (wide["age"], wide["a4c_clip"], wide["lad_status"]) == ("41", "IM1", "ok")
-    assert (out / "columns.html").read_text(encoding="utf-8").count("Carried over") == 3
+    assert (out / "columns.html").read_text(encoding="utf-8").count("Carried over") == 1
 
 
 def test_a_click_confirms_a_flash_clip_and_signing_reaches_the_table(out):
@@ -170,36 +164,12 @@ def test_a_simulated_a3c_is_not_used_as_an_a2c(tmp_path, cli):
     assert [row["detected_view"] for row in rows_in(tmp_path / "out").values() if row["frames"]] == ["unsure"]
 
 
-def test_files_are_grouped_by_study_else_by_folder_and_keep_their_subjects(tmp_path):
-    def file(path, patient=b"", study=b"", day=None):
-        origin = Origin(Identity(patient), study, day)
-        return ExamFile(tmp_path / "export" / path, tmp_path / "export", origin, Sorted("A4C"))
-
-    def whose(files, earlier):
-        return [(labels["subject"], labels["visit"]) for labels in labels_of(files, earlier)]
-
-    files = [file("a/DICOM/1", b"x", b"s2", date(2021, 1, 1)), file("a/DICOM/2", b"x", b"s1", date(2020, 1, 1))]
-    files += [
-        file("b/1.mp4"),
-        file("1", b"y", b"s3"),
-        file("2", b"z", b"s4"),
-        file("c/1", b"w", b"s5"),
-        file("c/2.mp4"),
-    ]
-    expected = [("a", "2"), ("a", "1"), ("b", "1"), ("export-1", "1"), ("export-2", "1"), ("c", "1"), ("c", "1")]
-    assert whose(files, {}) == expected
-    earlier = {own.path: Earlier(*labels) for own, labels in zip(files, expected, strict=True)}
-    assert whose([file("0", b"v", b"s6"), *files], earlier) == [("export-3", "1"), *expected]
-    once_merged = {own.path: Earlier("export", "1") for own in files[3:5]}
-    assert whose(files[3:5], once_merged) == [("export", "1"), ("export-1", "1")]
-
-
-def write_pair(export, folder, **tags):
+def write_pair(export, folder, later=0, **tags):
     """Write the export's A2C and A4C with other tags. They start at the folder's last digit, so none is a copy."""
     folder.mkdir(parents=True)
     for name in ("IM0", "IM1"):
         clip = pydicom.dcmread(export / "p1" / name)
-        frames = clip.pixel_array[int(folder.name[-1]) :][:20]
+        frames = clip.pixel_array[int(folder.name[-1]) + later :][:20]
         save_dicom(folder / name, frames, regions=clip.SequenceOfUltrasoundRegions, FrameTime=1000 / 18, **tags)
 
 
@@ -225,14 +195,14 @@ def test_two_folders_are_one_subject_only_beyond_doubt(export, tmp_path, cli, fi
         write_pair(export, tmp_path / "in" / f"case{number}", **({"StudyInstanceUID": f"1.2.{number}"} | tags))
     assert cli("exam", tmp_path / "in", "-o", tmp_path / "out", "--sort-only") == 0
     rows = read_csv(tmp_path / "out" / "clips.csv")
-    expected = [("case1", "1"), ("case2", "1")] if subjects == 2 else [("in", "1"), ("in", "2")]
+    expected = [("case1", "1"), ("case2", "1")] if subjects == 2 else [("in", "case1"), ("in", "case2")]
     assert [(row["subject"], row["visit"]) for row in rows] == sorted(2 * expected)
     assert all(row["use"] == "yes" for row in rows)
 
 
 def test_two_exports_in_folders_of_one_name_are_two_subjects(export, tmp_path, cli):
     for number, day in enumerate(("mon", "tue")):
-        write_pair(export, tmp_path / day / "export1", PatientID=f"P{number + 1}")
+        write_pair(export, tmp_path / day / "export1", number, PatientID=f"P{number + 1}")
         assert cli("exam", tmp_path / day / "export1", "-o", tmp_path / "out", "--sort-only") == 0
     assert [row["subject"] for row in read_csv(tmp_path / "out" / "clips.csv")] == 2 * ["export1"] + 2 * ["export1-1"]
 

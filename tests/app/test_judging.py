@@ -199,7 +199,7 @@ def seen_as(a2c_probability, view=None):
     ],
     ids=["clear", "unsure as A2C", "unsure as A4C", "doubted beside an A2C", "A3C as A2C", "A3C as A4C"],
 )
-def test_a_pair_doubts_whichever_clip_would_be_doubted_in_a_study(first, second, is_doubted):
+def test_a_pair_doubts_whichever_clip_serves_as_its_a2c_without_being_given_as_one(first, second, is_doubted):
     for pair in ((first, second), (second, first)):
         codes = [reason.code for reason in judge(measure_biplane(*pair)).reasons]
         assert ("unclear_a2c" in codes) == is_doubted

@@ -11,14 +11,15 @@ import pytest
 from phantoms import CINE, contents, load_nifti, read_csv, read_json, save_nifti
 from PIL import Image
 
+from mce_monai.app.derive import derive
 from mce_monai.app.inputs import case_of
-from mce_monai.app.summary import write_summary
 from mce_monai.io.reader import read_clip
 from mce_monai.records.entries import Entry
+from mce_monai.records.registry import Request
 from mce_monai.records.store import Store
 
 FRAMES = read_clip(CINE).frames
-RECORD = {"status": "ok", "reasons": [], "frames": 1, "measures": {}, "input": "x"}
+RECORD = {"status": "ok", "reasons": [], "frames": 1, "measures": {}, "input": "x", "settings": {}}
 
 
 def picture(path, frame=0):
@@ -32,7 +33,9 @@ def names_in(folder):
 
 
 def test_two_inputs_with_one_name_never_share_a_folder_even_across_runs(tmp_path):
-    first, second, third = (Entry.of(case_of(tmp_path / name)) for name in ("a/x.png", "b/X.dcm", "c/x.png"))
+    first, second, third = (
+        Request(Entry.of(case_of(tmp_path / name)), {}) for name in ("a/x.png", "b/X.dcm", "c/x.png")
+    )
     store = Store(tmp_path / "out")
     assert [case.name for case in store.reserve([first, second])] == ["x", "X-2"]
     assert [case.name for case in store.reserve([third, second, first])] == ["x-3", "X-2", "x"]
@@ -50,10 +53,10 @@ def test_two_commands_at_once_keep_both_results(tmp_path):
 def test_many_writers_that_race_for_one_name_all_keep_their_results(tmp_path):
     def write(number):
         store = Store(tmp_path)
-        (case,) = store.reserve([Entry.of(case_of(tmp_path / str(number) / "same.dcm"))])
+        (case,) = store.reserve([Request(Entry.of(case_of(tmp_path / str(number) / "same.dcm")), {})])
         record = RECORD | {"source_id": case.source_id}
         store.put(case.name, record, lambda folder: (folder / "who.txt").write_text(str(number)))
-        write_summary(store)
+        derive(store)
 
     with ThreadPoolExecutor(8) as writers:
         list(writers.map(write, range(24)))

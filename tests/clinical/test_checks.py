@@ -86,7 +86,6 @@ PICTURE = [
     Edge("may_be_mirrored", lambda p: picture(a4c=1, mirrored=p), 0.64, 0.66, 0.65),
     Edge("outflow_tract", lambda outflow: picture(a2c=1, view="A2C", outflow=outflow), 0.195, 0.205, 0.2),
     Edge("outflow_tract", lambda view: picture(a2c=1, view=view, outflow=0.5), None, "A2C"),
-    Edge("unclear_a2c", lambda p: picture(a2c=p, view="A2C", outflow=0), 0.86, 0.84, 0.85),
 ]
 CONTOURS = [
     Edge("no_ventricle", contours, 0.51, 0.49, 0.5),
@@ -177,6 +176,7 @@ STUDIES = [
     Edge("flash_stages_unknown", study.flashes_in_a4c, 1, 2),
     Edge("flash_stages_unknown", lambda stage: study.flashes_in_a4c(2, **stage), {"stage": "rest"}, {}),
     Edge("flash_stages_unknown", lambda is_confirmed: study.flashes_in_a4c(2, is_confirmed=is_confirmed), True, False),
+    Edge("different_days", lambda day: study.visit(study.clip("A2C", day=1), study.clip("A4C", day=day)), 1, 2, 1),
     Edge("no_rest_stage", lambda first: study.flashes_at(first, "peak"), "baseline", "low dose"),
     Edge("no_rest_stage", lambda stages: study.flashes_at(*stages), ["peak"], ["low dose", "peak"]),
     Edge("views_disagree", lambda errors: study.views_apart(beta_errors=errors), 2.45, 2.55, 2.5),
@@ -193,9 +193,7 @@ OVERLAPS = [
     Overlap("may_be_mirrored", "view_contradicted", lambda: picture(a4c=1, mirrored=0.7, **AS_A2C)),
     Overlap("outflow_tract", "looks_not_apical", lambda: picture(outflow=0.5, **AS_A2C)),
     Overlap("outflow_tract", "view_contradicted", lambda: picture(a4c=1, outflow=0.5, **AS_A2C)),
-    Overlap("unclear_a2c", "looks_not_apical", lambda: picture(outflow=0, **AS_A2C)),
-    Overlap("unclear_a2c", "view_contradicted", lambda: picture(a4c=1, outflow=0, **AS_A2C)),
-    Overlap("unclear_a2c", "outflow_tract", lambda: picture(a2c=0.7, outflow=0.5, **AS_A2C)),
+    Overlap("unclear_a2c", "outflow_tract", lambda: with_a4c(probability=0.7, outflow=0.5)),
     Overlap("border_outside", "base_outside", lambda: in_fan(top=-60, notch_from=0)),
     Overlap("side_wall_cut", "base_outside", lambda: in_fan(left=-30, notch_from=0)),
     Overlap("side_wall_cut", "border_outside", lambda: in_fan(left=-20)),

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,8 @@ from mce_monai.pipeline.measures import view_findings
 from mce_monai.pipeline.models import ClipModels
 from mce_monai.pipeline.options import Options
 from mce_monai.pipeline.reading import isolate_sector, recognize_view
-from mce_monai.records.store import SORTED, THUMBNAILS
+from mce_monai.records.clips import Look
+from mce_monai.records.layout import SORTED, THUMBNAILS
 from mce_monai.scans import Scan
 from mce_monai.shape.modality import modality_evidence
 from mce_monai.version import __version__
@@ -37,33 +38,6 @@ _FRAMES, _FRAMES_TO_SEGMENT = 4, 2
 _FLASH_STEP, _LEAST_FLASH_FRAMES = 4, 8  # a flash lasts five frames or more, unless the clip is triggered
 _SHORTEST_REFILL_S = 3.0  # perfusion needs six beats
 _THUMBNAIL = (160, 128)
-
-
-@dataclass
-class Sorted:
-    """What a quick look has found in one file. It holds nothing from the file's header but sizes and times."""
-
-    view: str = ""
-    """`A2C`, `A4C`, `unsure` or `other`; empty if the file could not be read."""
-    fault: str = ""
-    """Why it cannot be used, if it cannot."""
-    frames: int = 0
-    seconds: float | None = None
-    is_calibrated: bool = False
-    is_contrast: bool = False
-    has_flash: bool = False
-    is_mirrored: bool = False
-    clarity: float = 0.0
-    """How sure the network is of the wall, from 0 to 1."""
-    pixels: str = ""
-    """A hash of the frames that were looked at."""
-    thumbnail: str = ""
-    """Its picture's path in the output folder."""
-
-    @property
-    def is_apical(self) -> bool:
-        """Whether it looks like a view from the apex."""
-        return self.view in ("A2C", "A4C", "unsure")
 
 
 class Sorter:
@@ -80,27 +54,29 @@ class Sorter:
         self.folder, self.options = output_dir, Options.of("segment", **given)
         self.models = ClipModels.load(self.options)
 
-    def __call__(self, source: Path) -> Sorted:
+    def __call__(self, source: Path) -> Look:
         try:
-            state = source.stat()
+            states = [own.stat() for own in (source, *(sorted(source.iterdir()) if source.is_dir() else ()))]
         except OSError as error:
-            return Sorted(fault=one_line(error))
-        place = str(real_path(source)), state.st_size, state.st_mtime_ns
+            return Look(fault=one_line(error), content=digest(str(real_path(source))))
+        # A copy can keep a file's size and its time of writing, but not the time of its last change of any kind.
+        place = str(real_path(source)), [(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
         key = digest(__version__, self.models.weights.sha256, self.options.stored(), place)
         kept = self.folder / SORTED / f"{key}.json"
         with suppress(OSError, ValueError, TypeError):
-            return Sorted(**json.loads(kept.read_bytes()))
-        found = Sorted()
+            return Look(**json.loads(kept.read_bytes()))
+        found = Look(content=digest(place))
         try:
-            self._look(source, found, f"{THUMBNAILS}/{key}.jpg")
+            found.content = digest(source)
+            self._look(source, found, f"{THUMBNAILS}/{found.content}.jpg")
         except RefusalError as error:  # its advice to give the view is for the other commands
             found.fault = str(error).partition(";")[0]
-        except InputError as error:
+        except (InputError, OSError) as error:
             found.fault = one_line(error)
         write_json(kept, asdict(found))
         return found
 
-    def _look(self, source: Path, found: Sorted, thumbnail: str) -> None:
+    def _look(self, source: Path, found: Look, thumbnail: str) -> None:
         clip = self._sample(source, _FRAMES)
         found.frames, found.is_calibrated, found.pixels = (
             clip.count or len(clip.frames),

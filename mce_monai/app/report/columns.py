@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 from mce_monai.app.report.pages import templates
-from mce_monai.clinical.findings import Row
 from mce_monai.clinical.measures import PER_SURFACE, SCOPES, column_named
 
 CARRIED = "Carried over from the study's table."
@@ -18,7 +17,14 @@ _TABLES = {
 _MEANINGS = {
     "subject": "The subject, as the table names them.",
     "visit": "The visit, as the table names it.",
-    "stage": "Such as rest or peak; unstated if neither the files nor a person have said.",
+    "stage": "Such as rest or peak; unstated if neither the files nor a person have said, numbered if takes differ.",
+    "days_from_first_visit": "By the studies' dates, if every visit of the subject has one.",
+    "visit_version": "It starts at 1, and rises with the first change of a number after each signature.",
+    "visit_state": "signed if these very numbers have been signed; else unsigned. signed.csv has every signed version.",
+    "visit_signed_by": "Who has signed them.",
+    "sex": "From the table, or else from the headers.",
+    "height_cm": "From the table, or else from the headers.",
+    "weight_kg": "From the table, or else from the headers.",
     "view": "A2C, A3C or A4C.",
     "clip": "The folder of the result that the numbers come from.",
     "status": "ok; review if a person should check it; or why there is no number.",
@@ -65,15 +71,11 @@ def meaning_of(column: str) -> str:
     return f"{SCOPES[parts.scope]}: {text}" if parts.scope else text[0].upper() + text[1:]
 
 
-def columns_page(tables: Mapping[str, Sequence[Row]]) -> str:
-    """Give the page for the rows of each table, by the table's name."""
+def columns_page(tables: Mapping[str, Sequence[str]]) -> str:
+    """Give the page for the columns of each table, by the table's name."""
     listed = [
-        (
-            f"{name}.csv",
-            _TABLES[name],
-            {column: meaning_of(column) for column in {key: None for row in rows for key in row}},
-        )
-        for name, rows in tables.items()
-        if rows
+        (f"{name}.csv", _TABLES[name], {column: meaning_of(column) for column in columns})
+        for name, columns in tables.items()
+        if columns
     ]
     return templates().get_template("columns.html").render(title="The study's columns", tables=listed)

@@ -89,26 +89,46 @@ def case_page(result: ResultContent, pictures: Pictures | None, *, has_index: bo
     return templates().get_template("case.html").render(title=result.name, **values)
 
 
-def study_page(visits: Sequence[Mapping[str, Any]]) -> str:
-    """Give the report of a table of clips. Each visit has a `title`, `clips`, and `stages` with their `segments`."""
-    drawn = []
-    for visit in visits:
-        stages = [stage for stage in visit["stages"] if stage["segments"]]
-        scale = Scale([row for stage in stages for row in stage["segments"]])
-        eyes = [(stage["stage"], scale, bullseye(stage["segments"], scale)) for stage in stages]
-        for stage in stages:
-            for key in judged_reserves(stage["segments"]):
-                ratios = Scale(stage["segments"], [key])
-                eyes.append((reserve_caption(stage["stage"]), ratios, bullseye(stage["segments"], ratios)))
-        finding = visit_findings({stage["stage"]: stage["segments"] for stage in stages})
-        drawn.append({**visit, "eyes": eyes, "finding": finding})
-    return templates().get_template("study.html").render(title="Study", visits=drawn)
+def visit_piece(visit: Mapping[str, Any]) -> str:
+    """Give a visit's part of a study's report. It has a `title`, `clips`, and `stages` with their `segments`."""
+    stages = [stage for stage in visit["stages"] if stage["segments"]]
+    scale = Scale([row for stage in stages for row in stage["segments"]])
+    eyes = [(stage["stage"], scale, bullseye(stage["segments"], scale)) for stage in stages]
+    for stage in stages:
+        for key in judged_reserves(stage["segments"]):
+            ratios = Scale(stage["segments"], [key])
+            eyes.append((reserve_caption(stage["stage"]), ratios, bullseye(stage["segments"], ratios)))
+    finding = visit_findings({stage["stage"]: stage["segments"] for stage in stages})
+    return templates().get_template("visit.html").render(visit={**visit, "eyes": eyes, "finding": finding})
 
 
-def index_page(rows: Sequence[Mapping[str, Any]]) -> str:
-    """Give the page of the summary's rows, each of which also has its `source`, its `date` and any `link` to a file."""
-    listed = sorted(rows, key=worst_first)
-    return templates().get_template("index.html").render(title="Results", rows=listed, counts=status_counts(rows))
+def index_piece(row: Mapping[str, Any]) -> str:
+    """Give a result's line of the index, from its row of the summary with its `source`, `date` and any `link`."""
+    return templates().get_template("index_row.html").render(row=row)
+
+
+def thumbnails_piece(heading: str, rows: Sequence[Mapping[str, str]]) -> str:
+    """Give a visit's part of `clips.html`, from its rows of `clips.csv` with their `thumbnail` and `shown` path."""
+    return templates().get_template("thumbnails.html").render(heading=heading, rows=rows)
+
+
+def study_page(pieces: str, name: str, pages: Sequence[str]) -> str:
+    """Give the page `name` of a study's report round the joined pieces of its visits. It links to all `pages`."""
+    return templates().get_template("study.html").render(title="Study", name=name, pages=pages, pieces=Markup(pieces))
+
+
+def index_page(pieces: str, counts: Mapping[str, int]) -> str:
+    """Give the index round its joined lines. `counts` says how many results have each status."""
+    return (
+        templates()
+        .get_template("index.html")
+        .render(title="Results", pieces=Markup(pieces), counts=status_counts(counts))
+    )
+
+
+def clips_page(pieces: str) -> str:
+    """Give the page of an exam's files round the joined pieces of its visits."""
+    return templates().get_template("clips.html").render(title="The exported files", pieces=Markup(pieces))
 
 
 def worst_first(row: Mapping[str, Any]) -> tuple[int, float]:
@@ -116,11 +136,9 @@ def worst_first(row: Mapping[str, Any]) -> tuple[int, float]:
     return ("failed", "review", "ok").index(row["status"]), row.get("quality") or 0
 
 
-def status_counts(rows: Sequence[Mapping[str, Any]]) -> str:
+def status_counts(counts: Mapping[str, int]) -> str:
     """Give a text such as `3 ok, 1 review, 0 failed`."""
-    return ", ".join(
-        f"{sum(row['status'] == status for row in rows)} {status}" for status in ("ok", "review", "failed")
-    )
+    return ", ".join(f"{counts.get(status, 0)} {status}" for status in ("ok", "review", "failed"))
 
 
 def notebook_card(result: ResultContent, picture: Image.Image | None) -> str:

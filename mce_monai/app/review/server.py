@@ -16,12 +16,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import Field
 
-from mce_monai.app.exam.command import row_of_result
+from mce_monai.app.readers import compare_readers
 from mce_monai.app.report.pages import case_page, static_text, templates
 from mce_monai.app.review.actions import Action
 from mce_monai.app.review.desk import Desk
 from mce_monai.app.review.open_case import OpenCase
-from mce_monai.app.review.readers import compare_readers
 from mce_monai.app.review.screen import screen_of
 from mce_monai.app.review.sources import MissingInputError
 from mce_monai.clinical.edits import Checked, View
@@ -91,7 +90,7 @@ def create_app(desk: Desk, token: str, port: int) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         threading.Thread(target=desk.catch_up, daemon=True).start()
         yield
-        desk.flush()
+        desk.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
 
@@ -153,8 +152,7 @@ def _add_cases(app: FastAPI, desk: Desk) -> None:
             raise HTTPException(404) from None
 
     def screen(case: OpenCase, **more: Any) -> Response:
-        row = None if desk.is_blind else row_of_result(desk.store, case.name)
-        return JSONResponse(screen_of(case) | {"exam_row": row} | more)
+        return JSONResponse(screen_of(case) | {"exam_row": desk.exam_row(case.name)} | more)
 
     @app.get("/cases/{name}")
     def show(name: str) -> Response:
@@ -220,7 +218,12 @@ def serve(folder: Path, port: int = 0, reader: str | None = None, blind: bool = 
         port = listener.getsockname()[1]
         config = uvicorn.Config(create_app(desk, token, port), log_config=None, log_level="warning", access_log=False)
         print(address := f"http://{LOOPBACK}:{port}/?token={token}", flush=True)
-        print(f"Reading as {desk.reader}. Every edit is saved at once; Ctrl+C stops the server.", flush=True)
+        saving = (
+            "The folder is read-only, so nothing can be changed"
+            if desk.store.is_read_only
+            else "Every edit is saved at once"
+        )
+        print(f"Reading as {desk.reader}. {saving}; Ctrl+C stops the server.", flush=True)
         if browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         uvicorn.Server(config).run([listener])

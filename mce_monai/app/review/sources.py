@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mce_monai.app.result import Result
-from mce_monai.app.stored_pairs import measured_with
 from mce_monai.clinical.edits import Edits
 from mce_monai.errors import InputError
 from mce_monai.io.digests import digest
@@ -16,7 +15,7 @@ from mce_monai.records.first_release import given_edits, overlay_shows
 from mce_monai.records.migrations import is_of_first_release
 from mce_monai.records.outputs import read_stored_maps
 from mce_monai.records.readings import Reading, read_readings
-from mce_monai.records.staging import stored_record
+from mce_monai.records.staging import measured_with, stored_record
 from mce_monai.records.store import Store
 
 _SUPPLIED_GREY_TABLE = "grey_table.csv"

@@ -39,7 +39,7 @@ def export_signed(folder: Path, output_dir: Path) -> int:
     output_dir.parent.mkdir(parents=True, exist_ok=True)
     staging = Path(mkdtemp(prefix=".partial-", dir=output_dir.parent)) / "set"
     try:
-        for name, entry in store.entries().items():
+        for name, labels in store.labels().items():
             if not (stored_record(folder / name) and (folder / name / EDITS_FILE).is_file()):
                 continue
             reading, result = read_readings(folder / name).main, Result.load(folder / name)
@@ -55,7 +55,7 @@ def export_signed(folder: Path, output_dir: Path) -> int:
             assert source is not None
             # Where nothing says whose a clip is, one folder counts as one patient, so that no split parts a patient.
             identity = origin_of(source).identity
-            named = entry.get("labels", {}).get("subject") or identity.identifier or identity.name
+            named = labels.get("subject") or identity.identifier or identity.name
             whose = named or result.source.rpartition("/")[0]
             patient = f"patient{patients.setdefault(whose or name, len(patients) + 1):04d}"
             edits = edits_in_force(result, reading)

@@ -112,7 +112,8 @@ def assess_view(
         if found.view == "A2C" and reasons_for(as_a2c):
             findings.details["detected_view"] = "unsure"
         if given == "A2C":
-            findings.signs |= as_a2c
+            # The network is as unsure of many a true A2C as of an A3C, so that does not count against a given view.
+            findings.signs["outflow_evidence"] = outflow
         elif found.view == "unsure":
             findings.details["signs_unless_a4c"] = as_a2c
         else:  # one plane's volumes hold in either view, so these wait until the clip joins a pair

@@ -11,6 +11,9 @@ import mce_monai
 from mce_monai import Result
 from mce_monai.datasets.layouts import find_annotations
 from mce_monai.io.reader import read_label_map
+from mce_monai.records.entries import Entry
+from mce_monai.records.registry import locate
+from mce_monai.records.store import Store
 from mce_monai.shape.landmarks import KEY_LANDMARKS
 from mce_monai.shipped import shipped_bundle
 
@@ -147,8 +150,8 @@ def test_two_tabs_cannot_overwrite_each_other_nor_sign_what_they_have_not_seen(r
 
 def test_a_missing_input_is_named_and_only_that_file_is_taken_for_it(analysed, results, serve):
     folder = shutil.move(results, results.parents[1] / "elsewhere")
-    registry = folder / ".store.json"
-    registry.write_text(registry.read_text().replace(analysed.name, "gone"))
+    with Store(folder).transaction() as records:
+        locate(records, Entry(folder / "gone" / "cine.dcm", "cine"))
     client = serve(folder)
     assert client.request("/cases/cine/pictures")[1]["frames"].keys() == set(map(str, range(30)))
     assert client.request("/cases/cine/load", {})[1]["is_missing"]

@@ -1,0 +1,1 @@
+"""The Alembic revisions of `records.db`."""

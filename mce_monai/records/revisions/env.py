@@ -1,0 +1,10 @@
+"""What Alembic runs to migrate the connection that `database.migrate` hands over."""
+
+from alembic import context
+
+from mce_monai.records.schema import metadata
+
+# SQLite can alter few things in place, so a revision's changes are made in batches, on a copy of the table.
+context.configure(connection=context.config.attributes["connection"], target_metadata=metadata, render_as_batch=True)
+with context.begin_transaction():
+    context.run_migrations()
