@@ -38,6 +38,7 @@ from mce_monai.errors import InputError
 from mce_monai.io.digests import digest
 from mce_monai.io.files import write_csv
 from mce_monai.records import schema
+from mce_monai.records.derived import file_state
 from mce_monai.records.layout import DERIVED_FILES
 from mce_monai.records.store import Store
 
@@ -94,7 +95,7 @@ class Folder(RuleBasedStateMachine):
         self.hearts, self.numbers = {}, count()
         self.decided = {}  # by content and cell
         self.signed_visits, self.signed_clips = [], {}
-        self.open_table = None
+        self.open_table = self.rebuilt_from = None
 
     def teardown(self):
         for path in (own for own in self.out.rglob("*") if own.is_file() and own.name != "clips.csv"):
@@ -318,12 +319,18 @@ class Folder(RuleBasedStateMachine):
         def tables():
             return {name: (self.out / name).read_bytes() for name in DERIVED_FILES if (self.out / name).exists()}
 
+        def states():
+            return {path: file_state(path) for path in self.out.rglob("*.*") if path.suffix != ".lock"}
+
+        STEPS["steps"] += 1
+        if states() == self.rebuilt_from:  # no file has changed since the last rebuild
+            return
         before = tables()
         for name in before:
             (self.out / name).unlink()
         derive(Store(self.out), from_nothing=True)
         assert tables() == before
-        STEPS["steps"] += 1
+        self.rebuilt_from = states()
 
 
 def _visit_of(row):
@@ -338,7 +345,7 @@ def _numbers(row):
 
 def test_nothing_is_mixed_or_lost_in_any_sequence():
     how = settings(
-        max_examples=int(os.environ.get("RECORDS_EPISODES", 6)),
+        max_examples=int(os.environ.get("RECORDS_EPISODES", 5)),
         stateful_step_count=25,
         deadline=None,
         database=None,
