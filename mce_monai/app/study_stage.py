@@ -16,7 +16,8 @@ from mce_monai.records.result import ResultContent
 EDITS_NOT_APPLIED = Reason("the latest edits are not applied yet; run `review` or the command", "edits_not_applied")
 NOT_ANALYSED = Reason("it has no result yet; run the command again", "not_analysed")
 OTHER_OPTIONS = Reason(
-    "its result was made with other options than its row has; run the command again", "other_options"
+    "its result has other options than its row; run the command again, after reopening it if it is signed",
+    "other_options",
 )
 _REST = re.compile(r"rest(ing)?|base(line)?|basal|pre(?![ -]?peak)([ -]?\w+)?")
 

@@ -116,7 +116,10 @@ def _clip_of(member: Row, results_folder: Path) -> Clip:
     except (InputError, OSError) as error:
         return _without_numbers(member, Reason(f"its result cannot be read: {one_line(error)}", NOT_ANALYSED.code))
     source = {key: record.get(key) for key in _SOURCE_ENTRIES} | {"edits": reading.edits.model_dump(mode="json")}
-    doubt = OTHER_OPTIONS if result.status != "failed" and not _follows(result, member.get("wanted", {})) else None
+    wanted = member.get("wanted", {})
+    if record["format_version"] == 1:  # it did not list every option
+        wanted = {name: value for name, value in wanted.items() if name in result.settings}
+    doubt = OTHER_OPTIONS if result.status != "failed" and not _follows(result, wanted) else None
     return Clip(member | {"has_report": "report.html" in record["files"], "source": source, "doubt": doubt}, result)
 
 

@@ -150,8 +150,9 @@ def test_a_pair_whose_holder_is_signed_still_loses_its_ef_in_the_summary(stand_i
 
 def test_segment_on_a_member_leaves_no_table_stale(stand_ins, cli, tmp_path, out):
     write_visit(tmp_path, 1, **named(1))
-    (tmp_path / "t.csv").write_text("subject,view,file,spacing_mm\n1,A2C,IM0,1\n1,A4C,IM1,1\n")
+    (tmp_path / "t.csv").write_text("subject,view,file,spacing_mm\n1,A2C,IM0,0.308333333\n1,A4C,IM1,1\n")
     assert cli("study", tmp_path / "t.csv", "-o", out, "--no-report") == 0
+    assert study_rows(out, "status") == [("ok",)]
     assert cli("segment", tmp_path / "IM1", "-o", out, "--no-report", "--spacing-mm", 0.5) == 0
     assert study_rows(out, "a4c_edv_ml", "reason_codes") == [
         (read_csv(out / "summary.csv")[1]["edv_ml"], "other_options")

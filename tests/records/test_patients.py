@@ -82,6 +82,15 @@ def test_another_patient_at_the_same_paths_inherits_nothing_and_displaces_nothin
     ]
 
 
+def test_a_copy_in_an_archive_does_not_make_a_reused_folder_the_earlier_patients(exam, tmp_path, out):
+    write_visit(tmp_path / "in", 1, **NOBODY)
+    shutil.copytree(tmp_path / "in", tmp_path / "archive")
+    exam("archive"), exam()
+    write_visit(tmp_path / "in", 2, **NOBODY)
+    exam()
+    assert study_rows(out, "subject", "a4c_ef_percent") == [("archive", "51.0"), ("in", "52.0")]
+
+
 @pytest.mark.parametrize("moved", ["in", "out"])
 def test_decisions_follow_their_clips_when_only_one_folder_moves(exam, tmp_path, out, moved):
     for patient in (1, 2):

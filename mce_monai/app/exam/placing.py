@@ -81,7 +81,9 @@ def _related(records: Transaction, new: Sequence[_Member]) -> list[_Member]:
 
 
 def _is_there(records: Transaction, clip: Clip) -> bool:
-    return any((records.folder / path).exists() for file in clip.files for path in file.paths)
+    """Whether a clip still lies in the folder in which it was last seen. A copy elsewhere does not count."""
+    places = (records.folder / path for file in clip.files for path in file.paths)
+    return any(place.exists() and folder_key(records, place) == clip.folder for place in places)
 
 
 def _grouped(members: Sequence[_Member], numbers_of: Callable[[list[Whereabouts]], list[int]]) -> list[list[_Member]]:

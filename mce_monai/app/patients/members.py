@@ -10,6 +10,7 @@ from mce_monai.app.patients.rows import as_study_row
 from mce_monai.app.study_rows import UNSTATED, StudyRow
 from mce_monai.clinical.findings import Row
 from mce_monai.errors import InputError
+from mce_monai.io.files import plain
 from mce_monai.io.identity import numbered_apart
 from mce_monai.pipeline.options import Options
 from mce_monai.records.clips import Header
@@ -56,5 +57,5 @@ def _checked(row: ClipRow, folder: Path, parser: RowParser) -> StudyRow:
 
 def _wanted(row: StudyRow) -> Row:
     given = {name: value for name, value in row.options.items() if name not in _OF_FILES_ALONE}
-    stored = Options.of(row.command, **given).stored()
+    stored = plain(Options.of(row.command, **given).stored())  # rounded as a result's are
     return {name: value for name, value in stored.items() if name in given} | {"command": row.command}

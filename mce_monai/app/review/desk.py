@@ -134,6 +134,7 @@ class Desk:
         with self._saving:
             with self.store.transaction() as records:
                 clip = confirm(records, name, changes, self.reader)
+            derive(self.store)  # the analysis may take seconds
             analyse_subjects(self.store, [clip.subject], keep_others=[clip.content])
             derive(self.store)
 
