@@ -89,8 +89,10 @@ class CaseEvaluator(Evaluator):
         return _tried(self._infer, case)
 
     def postprocess(self, case: Case) -> Case:
-        """Apply the postprocessing to a case that has its `pred`."""
-        return _tried(self.postprocessing, case) if self.postprocessing is not None else case
+        """Apply the postprocessing to a case that has its `pred`. One that fails loses that, as it is no label map."""
+        if self.postprocessing is not None and "error" in (case := _tried(self.postprocessing, case)):
+            return cast(Case, {key: value for key, value in case.items() if key != "pred"})
+        return case
 
     def _infer(self, case: Any) -> Case:
         if self.inferer is not None and self.network is not None:

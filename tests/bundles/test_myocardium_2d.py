@@ -181,6 +181,15 @@ def test_a_failed_case_is_scored_as_an_empty_mask(tmp_path):
     assert metrics["wall_hausdorff_mm"]["max"] > 200
 
 
+def test_a_picture_that_is_refused_after_its_maps_were_made_scores_nothing(tmp_path):
+    data = camus_like(tmp_path / "data", 1)
+    picture = data / "patient0" / "patient0_4CH_ES.nii.gz"
+    save_nifti(picture, np.random.default_rng(0).integers(1, 255, nib.load(picture).shape).astype(np.uint8))
+    run_config(EVALUATE, dataset_dir=data, output_dir=tmp_path, track=False, modality="bmode")
+    metrics = read_json(tmp_path / "metrics.json")
+    assert (metrics["n"], metrics["failed"], metrics["wall_dice"]["min"]) == (2, 1, 0)
+
+
 @pytest.mark.parametrize("bundle", ["myocardium_2d", "ventricle_3d"])
 @pytest.mark.parametrize(("name", "kind"), [("train", "train"), ("inference", "infer")])
 def test_the_bundles_have_monais_standard_properties(data, tmp_path, bundle, name, kind):

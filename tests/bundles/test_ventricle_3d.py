@@ -156,3 +156,12 @@ def test_an_es_volume_that_shows_nothing_is_not_ok_although_its_ed_volume_is(hea
     es = save_nifti(tmp_path / "speckle.nii", speckle, np.diag([1.25] * 3 + [1]))
     cli("segment3d", heart / "simulated2000_ED.nii.gz", es, "--pair", "--no-surface", "-o", tmp_path / "out")
     assert [row["status"] == "ok" for row in read_csv(tmp_path / "out" / "summary.csv")] == [True, False]
+
+
+def test_a_volume_that_is_refused_after_its_maps_were_made_scores_nothing(tmp_path):
+    noise = np.random.default_rng(0).integers(1, 255, (64, 64, 64)).astype(np.uint8)
+    for suffix, array in (("", noise), ("_gt", np.pad(np.ones((24, 24, 24), np.uint8), 20))):
+        save_nifti(tmp_path / "data" / "p1" / f"p1_ED{suffix}.nii.gz", array, np.diag([2.5, 2.5, 2.5, 1]))
+    run_config(EVALUATE, dataset_dir=tmp_path / "data", output_dir=tmp_path, track=False)
+    metrics = read_json(tmp_path / "metrics.json")
+    assert (metrics["n"], metrics["failed"], metrics["cavity_dice"]["min"]) == (1, 1, 0)
