@@ -125,6 +125,16 @@ def test_the_next_take_steps_in_for_a_rejected_one_and_the_row_says_so(two_takes
     assert study_rows(out, "a4c_clip", "notes") == [("IM1", "")]
 
 
+def test_a_signature_that_is_refused_decides_nothing(exam, tmp_path, out):
+    write_visit(tmp_path / "in", 1, **named(1))
+    exam()
+    in_app(out, "IM1", "rejected")
+    with pytest.raises(InputError, match="reopen it"):
+        in_app(out, "IM1", "signed")
+    exam()
+    assert not (out / "decisions.csv").exists()
+
+
 def test_a_reserve_that_a_rejection_has_taken_away_says_why(with_flashes, out):
     def has_reserve():
         return any(row.get("beta_reserve") for row in read_csv(out / "segments.csv"))

@@ -107,14 +107,16 @@ class Desk:
         """Sign, reject or reopen a result."""
         case = self.case(name)
         self.store.require_writable()
-        if state == "signed":
-            self._begin_to_read(name)
-        with self._saving:
-            if (first := case.stored()[0].get("first_of_pair")) in self._unsaved:
-                self._save(self._unsaved[first])
-            self._save(case)
-            case.judge(state, revision, stamp, comment)
-        self._save_soon(case, quiet_s=0)
+        try:
+            if state == "signed":
+                self._begin_to_read(name)
+            with self._saving:
+                if (first := case.stored()[0].get("first_of_pair")) in self._unsaved:
+                    self._save(self._unsaved[first])
+                self._save(case)
+                case.judge(state, revision, stamp, comment)
+        finally:
+            self._save_soon(case, quiet_s=0)
 
     def exam_row(self, name: str) -> dict[str, str] | None:
         """Give the filled cells of a result's row, if it is an exam's. A stage that waits for its name is empty."""
@@ -198,8 +200,9 @@ class Desk:
             analyse_subjects(self.store, [row.clip.subject], keep_others=[])
 
     def _begin_to_read(self, name: str) -> None:
+        """This comes before the reading changes, so that no kill can leave a read take that another may displace."""
         self.store.require_writable()
-        if not self.is_blind:
+        if not self.is_blind and reading_of(self.store.folder / name).state == "open":
             with self.store.transaction() as records:
                 keep_take(records, name, self.reader)
 
