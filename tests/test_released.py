@@ -13,7 +13,7 @@ from released.review_client import reviewing
 import mce_monai
 from mce_monai import Result
 from mce_monai.networks import AutocontextModel, MyocardiumModel
-from mce_monai.records import store
+from mce_monai.records import places
 
 RELEASED = ROOT / "tests" / "released"
 
@@ -66,8 +66,8 @@ def test_a_new_run_adds_to_an_old_folder_and_leaves_its_results_alone(stored, cl
 
 def test_a_rerun_keeps_an_old_mask_since_nothing_shows_whether_it_was_edited(stored, cli, monkeypatch):
     folder = stored / "results" / "frame"
-    monkeypatch.setattr(store, "_source_id", lambda _: read_json(stored / "id.json")["source_id"])
-    shutil.copy(folder / "result.json", stored / "id.json")
+    source_id = read_json(folder / "result.json")["source_id"]
+    monkeypatch.setattr(places, "hashed_path", lambda _: source_id)  # as if the input lay where it did then
     mask = load_nifti(folder / "frame_seg.nii.gz")
     assert cli("segment", stored / "inputs" / "frame.nii.gz", "-o", folder.parent, "--no-report") == 0
     (kept,) = folder.glob("frame_seg_edited-*")
