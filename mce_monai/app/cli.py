@@ -83,6 +83,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_contrast_simulation(
         _simulate_command(kinds, "contrast", "flash-replenishment clips as DICOM", _simulate_contrast)
     )
+    _add_motion_simulation(_simulate_command(kinds, "motion", "B-mode clips with known strain", _simulate_motion))
     hearts = _simulate_command(kinds, "volume", "beating hearts in 3D echo", _simulate_volume)
     hearts.add_argument("--frames", type=int, metavar="N", help="frames in the beat; 2 writes only ED and ES (12)")
     hearts.add_argument("--size", type=int, metavar="N", help="voxels along each side of the 160 mm cube (160)")
@@ -220,6 +221,24 @@ def _add_contrast_simulation(command: argparse.ArgumentParser) -> None:
     add(
         "--effects", nargs="*", metavar="NAME", help="exactly these hardships, such as swirl; by default each by chance"
     )
+    add("--lesion", metavar="KIND", help="regional wall motion, as in `simulate motion`; by default there is none")
+
+
+def _add_motion_simulation(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--anatomy", type=Path, metavar="DIR", help="traced frames to build on, in place of the built-in heart")
+    add("--view", type=str.upper, choices=("A2C", "A4C"), help="which of those frames (A4C)")
+    add("--size", type=int, nargs=2, metavar=("W", "H"), help="of the built-in heart's screen (512 432)")
+    add("--beats", type=int, metavar="N", help="(2)")
+    add("--frame-rate", type=float, metavar="HZ", help="by default drawn from 25 to 80")
+    add("--lesion", metavar="KIND", help="none, weak, still, bulging or late; by default any, by chance")
+    add("--hardships", nargs="*", metavar="NAME", help="only these, such as clutter; by default all")
+
+
+def _simulate_motion(**options: Any) -> None:
+    from mce_monai.datasets.simulated_motion import write_simulated_motion
+
+    print(*write_simulated_motion(**options), sep="\n")
 
 
 def _simulate_contrast(**options: Any) -> None:

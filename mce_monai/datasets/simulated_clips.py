@@ -1,7 +1,7 @@
 """Writing simulated contrast echo as DICOM, with its true masks and perfusion."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +56,6 @@ def write_simulated_clips(
     and `tint` a Matplotlib colour map. `options` are the arguments of `Study`.
     """
     study = Study(**options)
-    if not (count >= 1 and seed >= 0 and 64 <= min(size) <= max(size) <= _MAX_SIDE):
-        raise InputError(f"expected a count from 1, a seed from 0, and sides from 64 to {_MAX_SIDE} pixels")
     if not (
         study.frame_rate >= 5
         and 0 < study.refill_s * study.frame_rate <= _MAX_FRAMES
@@ -66,23 +64,35 @@ def write_simulated_clips(
         raise InputError(
             f"expected at least 5 frames a second, at most {_MAX_FRAMES} frames, and a positive gamma and dynamic range"
         )
-    cases = [] if anatomy is None else find_annotations(anatomy)
-    wanted = "2" if study.view.upper() == "A2C" else "4"
-    sources = [case for case in cases if case.get("phase") != "ES" and wanted in case.get("view", wanted)]
-    if anatomy is not None and not sources:
-        raise InputError(f"{anatomy}: no annotated frame suits the view {study.view}")
     written = []
-    for number in range(seed, seed + count):
-        heart = (
-            anatomy_of(sources[number % len(sources)], cases)
-            if sources
-            else Anatomy.built_in(number, (size[0], size[1]))
-        )
+    for number, heart in hearts_by_seed(count, seed, size, anatomy, study.view):
         written.append(
             output_dir / f"simulated{number:04d}_{study.view.upper()}_{'stress' if study.stress else 'rest'}.dcm"
         )
         _write_clip(written[-1], FlashClip(heart, study, number), tint)
     return written
+
+
+def hearts_by_seed(
+    count: int, seed: int, size: Sequence[int], anatomy: Path | None, view: str
+) -> Iterator[tuple[int, Anatomy]]:
+    """Give `count` seeds from `seed` on, each with its heart.
+
+    The hearts are those of the folder `anatomy` that suit the `view`, in turn. Without a folder they are built in, on a
+    screen of `size` (width, height).
+    """
+    if not (count >= 1 and seed >= 0 and 64 <= min(size) <= max(size) <= _MAX_SIDE):
+        raise InputError(f"expected a count from 1, a seed from 0, and sides from 64 to {_MAX_SIDE} pixels")
+    cases = [] if anatomy is None else find_annotations(anatomy)
+    wanted = "2" if view.upper() == "A2C" else "4"
+    sources = [case for case in cases if case.get("phase") != "ES" and wanted in case.get("view", wanted)]
+    if anatomy is not None and not sources:
+        raise InputError(f"{anatomy}: no annotated frame suits the view {view}")
+    for number in range(seed, seed + count):
+        if sources:
+            yield number, anatomy_of(sources[number % len(sources)], cases)
+        else:
+            yield number, Anatomy.built_in(number, (size[0], size[1]))
 
 
 def anatomy_of(case: Case, cases: Sequence[Case] = ()) -> Anatomy:
@@ -120,15 +130,21 @@ def _write_clip(path: Path, clip: FlashClip, tint: str | None) -> None:
     screen = Screen(shape, spacing, tint)
     frames = thread_map(lambda index: as_jpeg(screen(clip.frame(index), index / count)), range(count))
     write_cine(path, frames, shape, spacing, clip.times_s, colour=tint is not None)
-    masks = (label_from_landmarks(points / spacing, shape) for points in clip.landmarks_mm)
-    affine = np.diag([*-spacing, 1, 1])
-    write_mask(path.with_name(f"{path.stem}_gt.nii.gz"), masks, (*shape[::-1], count), affine, calibrated=True)
-    write_json(path.with_name(f"{path.stem}_truth.json"), clip.truth())
+    write_truth(path, clip.anatomy, clip.landmarks_mm, clip.truth())
 
 
-def as_jpeg(picture: Image.Image) -> bytes:
+def write_truth(path: Path, anatomy: Anatomy, landmarks_mm: np.ndarray, truth: dict[str, Any]) -> None:
+    """Write the masks of (T, 76, 2) landmarks, and the `truth` as JSON, beside the clip at `path`."""
+    shape, spacing = anatomy.shape, anatomy.spacing_mm
+    masks = (label_from_landmarks(points / spacing, shape) for points in landmarks_mm)
+    affine, size = np.diag([*-spacing, 1, 1]), (*shape[::-1], len(landmarks_mm))
+    write_mask(path.with_name(f"{path.stem}_gt.nii.gz"), masks, size, affine, calibrated=True)
+    write_json(path.with_name(f"{path.stem}_truth.json"), truth)
+
+
+def as_jpeg(picture: Image.Image, quality: int = 92) -> bytes:
     """Compress a frame as scanners do."""
-    picture.save(stream := io.BytesIO(), "JPEG", quality=92, subsampling="4:2:2")
+    picture.save(stream := io.BytesIO(), "JPEG", quality=quality, subsampling="4:2:2")
     return stream.getvalue()
 
 

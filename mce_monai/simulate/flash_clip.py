@@ -10,6 +10,7 @@ from scipy.interpolate import make_interp_spline
 from mce_monai.clinical.segments import segments_in, transmural_lines_by_part
 from mce_monai.imaging.warp import affine, move_points, remap
 from mce_monai.shape.wall import PART_COUNT, thinned
+from mce_monai.simulate.beating_wall import BeatingWall, Lesion
 from mce_monai.simulate.blood_flow import BloodFlow
 from mce_monai.simulate.contrast import Contrast, ContrastScene, Display, Sector, from_db
 from mce_monai.simulate.effects import Effects
@@ -66,6 +67,8 @@ class Study:
         dynamic_range_db: the display's span from black to white.
         gamma: the bend of the grey curve; see `Display`.
         effects: exactly which of `EFFECTS` make the clip harder; by default each one does by chance.
+        lesion: one of `LESION_SHARES`, or `any`, for a wall whose segments move by themselves; by default all move
+            alike. It is independent of the defect in flow.
     """
 
     view: str = "A4C"
@@ -77,6 +80,7 @@ class Study:
     dynamic_range_db: float = 50.0
     gamma: float = 1.0
     effects: Sequence[str] | None = None
+    lesion: str | None = None
 
 
 class FlashClip:
@@ -151,6 +155,12 @@ class FlashClip:
         keys = np.stack([thinned(points, wall_share) for points in (ed, *systole)])
         self.squeeze = np.array([contraction(phase) for phase in phases])
         beating = make_interp_spline(np.linspace(0, 1, len(keys)), keys, k=1)(self.squeeze)
+        self._wall_truth: dict[str, Any] = {}
+        if self.study.lesion is not None:
+            wall_random = np.random.RandomState([self.seed[0], 6])
+            wall = BeatingWall(keys[0], keys[-1], Lesion.drawn(wall_random, self.study.lesion), wall_random)
+            beating = keys[0] + wall.moves(keys[0], phases, np.ones(len(phases)))
+            self._wall_truth = wall.truth(np.stack([wall.wall(phase)[0] for phase in phases]), phases)
         self.breath = np.sin(2 * np.pi * (times / random.uniform(3.5, 5) + random.rand()))
         breath, drift, centre = self.breath[:, None], (times / times[-1] - 0.5)[:, None], ed.mean(axis=0)
         pose = affine(
@@ -210,6 +220,7 @@ class FlashClip:
         """Return what an analysis should find: the study's settings, `flash_end_frame`, and a row for each segment.
 
         A segment is `obscured` if a shadow takes more than 3 dB from it, or over half of it lies outside the sector.
+        With a lesion there are also the `beats`, `gls_percent` and `strain` of `BeatingWall.truth`.
         """
         inner, outer, parts = transmural_lines_by_part(self.landmarks_mm.mean(axis=0))
         x, y = ((inner + outer) / 2 / self.anatomy.spacing_mm).T
@@ -235,4 +246,5 @@ class FlashClip:
             "beat_s": self.beat_s,
             "flash_end_frame": int(np.sum(self.times_s <= self.flash_end_s)),
             "segments": segments,
+            **self._wall_truth,
         }

@@ -1,0 +1,1 @@
+"""Following the wall's muscle through a beat: arrays in, arrays out."""
