@@ -1,4 +1,4 @@
-"""Points on the wall, and the strain of its six segments. All places have the same unit along x and y."""
+"""Points on the wall, and the motion of its six segments. All places have the same unit along x and y."""
 
 import numpy as np
 from scipy import ndimage
@@ -12,6 +12,8 @@ SEGMENT_COUNT = len(PLACES)
 STEPS_PER_SEGMENT = 6
 POINT_COUNT = SEGMENT_COUNT * STEPS_PER_SEGMENT + 1
 APEX = POINT_COUNT // 2
+LAYERS = np.array([0.0, 0.5, 1.0])
+"""The depths of the endocardium, the mid-wall and the epicardium."""
 
 
 def wall_lines(landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,3 +64,16 @@ def strain_curves(inner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     lengths = segment_lengths(inner)
     return 100 * (lengths.sum(axis=1) / lengths[0].sum() - 1), 100 * (lengths / lengths[0] - 1)
+
+
+def border_curves(inner: np.ndarray, across: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give what the borders alone show of each segment, from (T, 37, 2) `wall_lines`, against their first frame.
+
+    Returns:
+        The (T, 6) inward motion of the endocardium, in percent of the cavity's length, and the (T, 6) thickening of the
+        wall, in percent.
+    """
+    cavity_length = np.linalg.norm(inner[0, APEX] - (inner[0, 0] + inner[0, -1]) / 2)
+    inward = np.sum((inner[0] - inner) * outward_normals(inner[0]), axis=-1)
+    thickness = segment_means(np.linalg.norm(across, axis=-1))
+    return 100 * segment_means(inward) / cavity_length, 100 * (thickness / thickness[0] - 1)

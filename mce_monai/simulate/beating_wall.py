@@ -10,10 +10,12 @@ from mce_monai.errors import InputError
 from mce_monai.imaging.polygons import arc_lengths, points_along
 from mce_monai.motion.mesh import (
     APEX,
+    LAYERS,
     PLACES,
     POINT_COUNT,
     SEGMENT_COUNT,
     STEPS_PER_SEGMENT,
+    border_curves,
     outward_normals,
     strain_curves,
     tangents_of,
@@ -25,6 +27,7 @@ LESION_SHARES = {"none": 0.2, "weak": 0.15, "still": 0.4, "bulging": 0.1, "late"
 """The kinds of lesion, and how often each is drawn."""
 
 _STRENGTHS = {"weak": (0.35, 0.6), "still": (0.0, 0.0), "bulging": (-0.35, -0.15)}
+_TRUE_VALUES = ("strain_percent", "inward_motion_percent", "thickening_percent")
 _PERICARDIUM_MM, _SURROUNDINGS_MM = 3.0, 25.0
 _PHASES = np.linspace(0, 1, 401)
 _SQUEEZES = np.array([contraction(phase) for phase in _PHASES])
@@ -129,16 +132,17 @@ class BeatingWall:
         turns = np.linspace(0, 2 * np.pi, 12, endpoint=False)
         far = base + 0.5 * axis + 1.4 * np.linalg.norm(axis) * np.stack([np.cos(turns), np.sin(turns)], axis=1)
         atrial_roof = base - 0.6 * axis
-        layers = [inner + depth * across for depth in (0, 0.5, 1)]
+        layers = [inner + depth * across for depth in LAYERS]
         return np.concatenate([*layers, pericardium, surroundings[::3], far, [atrial_roof]])
 
-    def truth(self, inner: np.ndarray, phases: np.ndarray) -> dict[str, Any]:
-        """Give the true strain of a clip's (T, 37, 2) material points at its (T,) phases.
+    def truth(self, phases: np.ndarray, vigours: np.ndarray) -> dict[str, Any]:
+        """Give the true strain, inward motion and thickening in a clip with these (T,) phases and vigours.
 
-        Each beat runs from its longest frame near phase 0 to its shortest, and the strains are the means over the beats
+        Each beat runs from its longest frame near phase 0 to its shortest, and the values are the means over the beats
         whose systole the clip holds.
         """
-        lengths, beats, strains = arc_lengths(inner)[:, -1], [], []
+        inner, across = np.array([self.wall(*beat) for beat in zip(phases, vigours, strict=True)]).swapaxes(0, 1)
+        lengths, beats, of_whole, of_segments = arc_lengths(inner)[:, -1], [], [], []
         for number in range(int(np.ceil(phases[0])), int(np.floor(phases[-1] - 0.5)) + 1):
             near_start = np.flatnonzero(np.abs(phases - number) < 0.15)
             rest = np.flatnonzero((phases >= number + 0.15) & (phases < number + 0.7))
@@ -146,16 +150,17 @@ class BeatingWall:
                 ed, es = int(near_start[lengths[near_start].argmax()]), int(rest[lengths[rest].argmin()])
                 whole, segments = strain_curves(inner[[ed, es]])
                 beats.append({"ed_frame": ed, "es_frame": es})
-                strains.append([whole[1], *segments[1]])
+                inward, thickening = border_curves(inner[[ed, es]], across[[ed, es]])
+                of_whole.append(whole[1])
+                of_segments.append([segments[1], inward[1], thickening[1]])
         if not beats:
             return {"beats": []}
-        gls, *of_segments = np.mean(strains, axis=0).tolist()
         kinds = [self.lesion.kind if place in self.lesion.segments else "none" for place in range(SEGMENT_COUNT)]
         rows = [
-            {"place": place, "lesion": kind, "strain_percent": strain}
-            for place, kind, strain in zip(PLACES, kinds, of_segments, strict=True)
+            {"place": place, "lesion": kind} | dict(zip(_TRUE_VALUES, values, strict=True))
+            for place, kind, values in zip(PLACES, kinds, np.mean(of_segments, axis=0).T, strict=True)
         ]
-        return {"beats": beats, "gls_percent": gls, "strain": rows}
+        return {"beats": beats, "gls_percent": np.mean(of_whole), "strain": rows}
 
 
 def _squeeze_at(phases: np.ndarray | float) -> np.ndarray:

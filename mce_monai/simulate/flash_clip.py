@@ -160,7 +160,7 @@ class FlashClip:
             wall_random = np.random.RandomState([self.seed[0], 6])
             wall = BeatingWall(keys[0], keys[-1], Lesion.drawn(wall_random, self.study.lesion), wall_random)
             beating = keys[0] + wall.moves(keys[0], phases, np.ones(len(phases)))
-            self._wall_truth = wall.truth(np.stack([wall.wall(phase)[0] for phase in phases]), phases)
+            self._wall_truth = wall.truth(phases, np.ones(len(phases)))
         self.breath = np.sin(2 * np.pi * (times / random.uniform(3.5, 5) + random.rand()))
         breath, drift, centre = self.breath[:, None], (times / times[-1] - 0.5)[:, None], ed.mean(axis=0)
         pose = affine(

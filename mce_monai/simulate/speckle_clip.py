@@ -15,6 +15,7 @@ from mce_monai.imaging.intensity import to_bytes
 from mce_monai.imaging.polygons import signed_distance
 from mce_monai.imaging.scanner import smooth_noise
 from mce_monai.imaging.warp import remap
+from mce_monai.motion.mesh import LAYERS
 from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM
 from mce_monai.simulate.beating_wall import BeatingWall, Lesion
 from mce_monai.simulate.contrast import from_db
@@ -85,12 +86,12 @@ class SpeckleClip:
         self.times_s = np.arange(round((beats + 2 * _LEAD_BEATS) * beat_s * self.frame_rate)) / self.frame_rate
         number, within = np.divmod(self.times_s / beat_s - _LEAD_BEATS, 1)
         self.phases = number + np.interp(within, [0, systole_share, 1], [0, END_SYSTOLE, 1])
-        vigours = random.normal(1, 0.02, beats + 2)[number.astype(int) + 1]
+        self._vigours = vigours = random.normal(1, 0.02, beats + 2)[number.astype(int) + 1]
         breath = np.sin(2 * np.pi * (self.times_s / breath_s + breath_phase))
         shifts = self._strength("breathing", 1.0) * (breath - breath[0])[:, None, None] * breath_mm
 
         walls = [self.wall.wall(*beat) for beat in zip(self.phases, vigours, strict=True)]
-        layers = np.array([[inner + depth * across for depth in (0, 0.5, 1)] for inner, across in walls])
+        layers = np.array([[inner + depth * across for depth in LAYERS] for inner, across in walls])
         self.points_mm = layers + shifts[:, None]
         height_mm, width_mm = self.anatomy.shape * self.anatomy.spacing_mm[::-1] + 2 * _FIELD_STEP_MM
         y, x = np.mgrid[:height_mm:_FIELD_STEP_MM, :width_mm:_FIELD_STEP_MM]
@@ -191,7 +192,7 @@ class SpeckleClip:
     def truth(self) -> dict[str, Any]:
         """Return the clip's settings, its `beats`, its `gls_percent`, and each segment's lesion and strain."""
         settings = {"simulated": True, "frame_rate": self.frame_rate, "hardships": self.hardships}
-        return settings | self.wall.truth(self.points_mm[:, 0], self.phases)
+        return settings | self.wall.truth(self.phases, self._vigours)
 
 
 def _complex_noise(shape: tuple[int, ...], random: np.random.RandomState | np.random.Generator) -> np.ndarray:

@@ -1,0 +1,81 @@
+"""Strain and wall motion of one apical clip: from its speckle if that can be followed, or else from its borders."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mce_monai.clinical.findings import Findings
+from mce_monai.clinical.function.areas import cavity_area
+from mce_monai.clinical.function.beats import Beat
+from mce_monai.clinical.function.border_motion import measure_border_motion
+from mce_monai.clinical.function.tracked_strain import measure_tracked_strain
+from mce_monai.clinical.function.wall_scores import score_index
+from mce_monai.motion.mesh import PLACES, SEGMENT_COUNT
+from mce_monai.motion.spans import span_of_beat
+
+SPECKLE, BORDERS = "speckle", "borders"
+_LEAST_SYSTOLE_STEPS = 6  # in fewer, speckle moves too far from one frame to the next
+_MOST_BEATS = {SPECKLE: 3, BORDERS: 10}
+
+
+def measure_wall_motion(
+    frames: np.ndarray,
+    landmarks: np.ndarray,
+    beats: Sequence[Beat],
+    aspect: float = 1.0,
+    segments: Sequence[int] = (),
+    *,
+    times_s: np.ndarray | None = None,
+    unusable: np.ndarray | None = None,
+    has_speckle: bool = True,
+) -> Findings:
+    """Measure the global longitudinal strain, and each segment's motion, over the first few regular beats.
+
+    Args:
+        frames: the clip's 8-bit (T, H, W) frames.
+        landmarks: its (T, 76, 2) landmarks in pixels.
+        beats: its beats.
+        aspect: the height of a pixel over its width.
+        segments: the seven AHA numbers of the view's wall, from the picture's left, if the view is known.
+        times_s: the (T,) frame times in seconds, if known.
+        unusable: a (T,) mask of frames that must not be followed, such as a flash or another depth.
+        has_speckle: False for contrast echo, whose bubbles are new in every frame.
+
+    Returns:
+        Nothing without a usable beat. Otherwise the measures `wall_motion_method` and `wall_motion_score_index`, the
+        table `strain` with a row for each of six segments, and the table `wall_curves` with a row for each frame.
+
+        With the method `speckle`, a segment has its end-systolic `strain_percent` with a 95% interval, its peak and a
+        class, all of which are withheld where it cannot be tracked. Unless over two are, there are `gls_percent` with
+        its interval, `tracked_ef_percent`, and their disagreement with the contours. The detail `tracks` has, for each
+        beat, its `frames`, their (N, 3, 37, 2) `points` in pixels, and each point's `confidence`.
+
+        With the method `borders` there is no strain. A segment has its inward motion, its thickening and a class.
+    """
+    regular = [beat for beat in beats if beat.regular and beat.ed != beat.es]
+    finely_seen = [beat for beat in regular if abs(beat.es - beat.ed) >= _LEAST_SYSTOLE_STEPS]
+    method = SPECKLE if has_speckle and 2 * len(finely_seen) >= len(regular) else BORDERS
+    area = cavity_area(landmarks)
+    usable = area > 0 if unusable is None else (area > 0) & ~unusable
+    clock = np.arange(len(frames)) if times_s is None else times_s
+    candidates = (
+        span_of_beat(b.ed, b.es, area, clock, usable) for b in (finely_seen if method == SPECKLE else regular)
+    )
+    spans = [span for span in candidates if span is not None][: _MOST_BEATS[method]]
+    if not spans:
+        return Findings()
+
+    if method == SPECKLE:
+        found = measure_tracked_strain(frames, landmarks, spans, aspect, times_s)
+    else:
+        found = measure_border_motion(landmarks * [1, aspect], spans)
+    columns: dict[str, Any] = {"place": PLACES}
+    if segments:
+        columns["segment"] = [*segments[:3], *segments[4:]]  # the apical cap has no strain of its own
+    columns |= {"method": [method] * SEGMENT_COUNT, "strain_percent": np.full(SEGMENT_COUNT, np.nan)}
+    measures = {
+        "wall_motion_method": method,
+        "wall_motion_score_index": score_index(found.tables["strain"]["wall_motion"]),
+    }
+    return Findings(measures, {"strain": columns}) + found
