@@ -12,11 +12,13 @@ from typing import Any
 
 import cv2
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, signal
+from scipy.interpolate import RBFInterpolator
 from threadpoolctl import threadpool_limits
 
 from mce_monai import Pipeline
 from mce_monai.clinical.findings import Findings, rows_of
+from mce_monai.clinical.function.areas import cavity_area
 from mce_monai.clinical.function.beats import Beat
 from mce_monai.clinical.function.discs import disc_volume, discs_of
 from mce_monai.clinical.function.intervals import ends_of
@@ -28,8 +30,8 @@ from mce_monai.imaging.warp import remap
 from mce_monai.io.files import read_json
 from mce_monai.io.reader import read_clip, read_label_map
 from mce_monai.motion.mesh import strain_curves, wall_lines
+from mce_monai.motion.spans import span_of_beat
 from mce_monai.motion.texture import View
-from mce_monai.motion.tracker import track_beat
 from mce_monai.shape.landmarks import CAVITY, landmarks_from_label
 
 FIRST_SEEDS = {"train": 0, "valid": 5000}
@@ -46,6 +48,7 @@ class Heart:
     beats: list[Beat]
     truth: dict[str, Any]
     has_speckle: bool = True
+    true_points: np.ndarray | None = None
 
     def measured(self) -> Findings:
         aspect = self.spacing_mm[1] / self.spacing_mm[0]
@@ -76,7 +79,10 @@ def simulated_hearts(options: argparse.Namespace, kind: str, count: int) -> Iter
             continue
         clip, truth = read_clip(next(folder.glob("*.dcm"))), read_json(next(folder.glob("*_truth.json")))
         beats = [Beat(*beat) for beat in beats]
-        yield Heart(clip.frames, np.array(clip.spacing_mm), clip.times_s, landmarks, beats, truth, kind != "contrast")
+        points = next((np.load(path) for path in folder.glob("*_points.npy")), None)
+        yield Heart(
+            clip.frames, np.array(clip.spacing_mm), clip.times_s, landmarks, beats, truth, kind == "motion", points
+        )
 
 
 def real_hearts(folder: Path) -> Iterator[Heart]:
@@ -98,14 +104,12 @@ def of_contours(ed_and_es_mm: np.ndarray) -> dict[str, float]:
     return {"gls_percent": strain_curves(wall_lines(ed_and_es_mm)[0])[0][1], "ef_percent": 100 * (1 - esv / edv)}
 
 
-def first_systole(heart: Heart) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The frames of the first true systole, the same in the tracker's crop, and their landmarks in that crop."""
-    ed, es = heart.truth["beats"][0].values() if "beats" in heart.truth else heart.beats[0][:2]
-    frames, landmarks = heart.frames[ed : es + 1], heart.landmarks[ed : es + 1]
-    view = View.around(landmarks, heart.spacing_mm[1] / heart.spacing_mm[0])
+def cropped(heart: Heart, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some frames in the tracker's crop, on the picture's own pixels, and their landmarks there."""
+    view = View.around(heart.landmarks[frames], heart.spacing_mm[1] / heart.spacing_mm[0])
     left, top = corner = np.maximum(view.to_picture[:2, 2], 0).astype(int)
     right, bottom, _ = (view.to_picture @ [*view.size, 1]).astype(int)
-    return frames, np.ascontiguousarray(frames[:, top:bottom, left:right]), landmarks - corner
+    return np.ascontiguousarray(heart.frames[frames, top:bottom, left:right]), heart.landmarks[frames] - corner
 
 
 def farneback(crop: np.ndarray) -> list[np.ndarray]:
@@ -115,7 +119,8 @@ def farneback(crop: np.ndarray) -> list[np.ndarray]:
 
 def flow_gls(heart: Heart) -> float:
     """The strain of the first contour if it moves as plain flow moves four lines in the inner half of the wall."""
-    _, crop, landmarks = first_systole(heart)
+    ed, es = heart.truth["beats"][0].values() if "beats" in heart.truth else heart.beats[0][:2]
+    crop, landmarks = cropped(heart, np.arange(ed, es + 1))
     inner, across = wall_lines(landmarks[0] * heart.spacing_mm)
     start = points = (inner + np.linspace(0, 0.5, 4)[:, None, None] * across) / heart.spacing_mm
     for flow in farneback(crop):
@@ -126,6 +131,16 @@ def flow_gls(heart: Heart) -> float:
 def contour_gls(heart: Heart) -> float:
     beats = [beat for beat in heart.beats if beat.regular]
     return np.mean([of_contours(heart.landmarks[[b.ed, b.es]] * heart.spacing_mm)["gls_percent"] for b in beats])
+
+
+def perfect_strains(heart: Heart) -> np.ndarray:
+    """The (7,) global and segmental strain if the automatic ED contour moved as the true points do."""
+    strains = []
+    for ed, es in map(dict.values, heart.truth["beats"]):
+        start, _ = wall_lines(heart.landmarks[ed] * heart.spacing_mm)
+        before, after = (heart.true_points[[ed, es]] * heart.spacing_mm).reshape(2, -1, 2)
+        strains.append(np.column_stack(strain_curves(np.stack([start, RBFInterpolator(before, after)(start)])))[1])
+    return np.mean(strains, axis=0)
 
 
 def table(title: str, *columns: str) -> None:
@@ -200,16 +215,18 @@ def known_motion(options: argparse.Namespace) -> None:
     for heart in simulated_hearts(options, "motion", options.count):
         found.append(heart.measured())
         truths.append(heart.truth)
-        peers.append([flow_gls(heart), contour_gls(heart)])
+        peers.append([flow_gls(heart), contour_gls(heart), *perfect_strains(heart)])
     true_gls, true = np.array([truth["gls_percent"] for truth in truths]), true_column(truths, "strain_percent")
     strains, lesions = column_of(found, "strain_percent"), true_column(truths, "lesion")
     ends = np.array([column_of(found, name) for name in ends_of("strain_percent")])
     table(f"simulated over {options.split}", *ERROR_COLUMNS)
     gls_ends = tuple(measure_of(found, name) for name in ends_of("gls_percent"))
     error_row("GLS", measure_of(found, "gls_percent"), true_gls, gls_ends)
-    flow, contours = np.transpose(peers)
+    flow, contours, perfect_gls, *perfect_segments = np.transpose(peers)
     error_row("GLS by plain flow", flow, true_gls)
     error_row("GLS by the contours", contours, true_gls)
+    error_row("GLS by perfect tracks from the automatic contour", perfect_gls, true_gls)
+    error_row("segments by those", np.transpose(perfect_segments), true)
     levels = np.tile(["basal", "middle", "apical", "apical", "middle", "basal"], (len(found), 1))
     groups = {"segments": np.ones(true.shape, bool)} | {level: levels == level for level in levels[0]}
     for name, own in (groups | {"still segments": lesions == "still"}).items():
@@ -247,7 +264,9 @@ def tracings(options: argparse.Namespace) -> None:
     gls_ends = tuple(measure_of(found, name) for name in ends_of("gls_percent"))
     error_row("GLS", measure_of(found, "gls_percent"), true_gls, gls_ends)
     error_row("GLS by plain flow", flow, true_gls)
-    error_row("GLS by the contours", np.array([own["gls_percent"] for own in contours]), true_gls)
+    contour_strains = np.array([own["gls_percent"] for own in contours])
+    error_row("GLS by the contours", contour_strains, true_gls)
+    error_row("the mean of both GLSs", (measure_of(found, "gls_percent") + contour_strains) / 2, true_gls)
     error_row("tracked EF", tracked_ef, true_ef)
     error_row("EF by the contours", contour_ef, true_ef)
     error_row("the mean of both EFs", (tracked_ef + contour_ef) / 2, true_ef)
@@ -267,23 +286,22 @@ def cpu_seconds(job: Callable[..., object], *arguments: object) -> float:
 
 
 def cost(options: argparse.Namespace) -> None:
-    table("processor time for a systole", "ms a frame", "Farnebäck's", "ours / its, median", "worst")
+    """Time all of `measure_wall_motion` for one beat, and plain flow for the same frames in the tracker's crop."""
+    table("processor time", "ms a frame", "Farnebäck's", "ours / its, in all", "median", "worst")
     groups = {
         "real half beats": real_hearts(options.dataset_dir / "sequences"),
-        f"simulated over {options.split}": simulated_hearts(options, "motion", min(options.count, 20)),
+        f"simulated beats over {options.split}": simulated_hearts(options, "motion", min(options.count, 30)),
     }
     for name, hearts in groups.items():
-        times = []
+        times_ms = []
         for heart in hearts:
-            _, crop, landmarks = first_systole(heart)
-            beat = (np.linspace(0, 0.4, len(crop)), 0, len(crop) - 1, heart.spacing_mm[1] / heart.spacing_mm[0])
+            beat, area = next(beat for beat in heart.beats if beat.regular), cavity_area(heart.landmarks)
+            crop, _ = cropped(heart, span_of_beat(beat.ed, beat.es, area, heart.times_s, area > 0).frames)
             with threadpool_limits(1):
-                times.append(
-                    np.array([cpu_seconds(track_beat, crop, landmarks, *beat), cpu_seconds(farneback, crop)])
-                    / len(crop)
-                )
-        ours, its = 1000 * np.transpose(times)
-        row(name, np.median(ours), np.median(its), np.median(ours / its), np.max(ours / its))
+                both = [cpu_seconds(replace(heart, beats=[beat]).measured), cpu_seconds(farneback, crop)]
+            times_ms.append(1000 * np.array(both) / len(crop))
+        ours, its = np.transpose(times_ms)
+        row(name, ours.mean(), its.mean(), ours.sum() / its.sum(), np.median(ours / its), np.max(ours / its))
 
 
 def edited(heart: Heart) -> dict[str, Heart]:
@@ -311,6 +329,9 @@ def edited(heart: Heart) -> dict[str, Heart]:
         "every third frame twice": with_order((np.arange(count * 4 // 3) * 0.75).astype(int)),
         "blurred by 1 mm": with_frames(ndimage.gaussian_filter(levels, (0, *blur_px))),
         "three frames averaged": with_frames(ndimage.uniform_filter1d(levels, 3, axis=0)),
+        "half of each frame carried over": with_frames(
+            signal.lfilter([0.5], [1, -0.5], levels - levels[0], axis=0) + levels[0]
+        ),
         "dark, with a black cavity": with_frames(levels - 70),
         "noise of 15 grey levels": with_frames(levels + 15 * random.standard_normal(levels.shape, np.float32)),
         "nothing but noise": with_frames(100 + 15 * random.standard_normal(levels.shape, np.float32)),

@@ -17,11 +17,11 @@ DEPTHS = np.linspace(-0.24, 0.85, 12).reshape(3, 4)
 """Where each layer is sampled, from 0 at the endocardium to 1 at the epicardium, past which the pericardium slides."""
 WINDOW_COUNT = len(DEPTHS) * (POINT_COUNT - 1)
 
-_SAMPLES_ALONG = 5
+_SAMPLES_ALONG = 4
 _POOLED_WINDOWS, _POOLED_FRAMES = 1.3, 2.0  # one window in one pair of frames is too small to judge a likeness by
 _MOST_LIKENESS = 0.9
 _LEAST_VARIANCE = 1.0  # of the grey levels; less is rounding
-_INDEPENDENT_SAMPLES = 5.0  # in a window
+_INDEPENDENT_SAMPLES = 4.7  # in a window
 
 
 class Slips(NamedTuple):

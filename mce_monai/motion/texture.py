@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from mce_monai.compiled import kernel
+from mce_monai.imaging.polygons import polygon_mask
 from mce_monai.imaging.warp import warp
 from mce_monai.shape.landmarks import cavity_length
 
@@ -14,6 +15,8 @@ VIEW_CAVITY_PX = 128
 
 _MARGIN_PX = 8
 _NOISE_PX, _SHADING_PX = 0.45, 1.4  # the blurs whose difference keeps the speckle
+_BLOOD_SHARE = 0.6  # of the cavity's size, to keep clear of the wall
+_LEAST_PERSISTENCE, _MOST_PERSISTENCE = 0.2, 0.8  # wavering clutter alone gives less than the first
 _STILL_SHARE = 0.9  # of the mean frame, which also holds a little of the muscle
 
 
@@ -55,6 +58,21 @@ def moving_texture(frames: np.ndarray, view: View, speeds: np.ndarray) -> np.nda
     weights = speeds + speeds.mean() + 1e-9
     texture -= np.tensordot((_STILL_SHARE * weights / weights.sum()).astype(np.float32), texture, axes=1)
     return texture
+
+
+def without_persistence(texture: np.ndarray, endocardium: np.ndarray) -> np.ndarray:
+    """Take out of each frame of (T, H, W) `texture` what the scanner carried over from the frame before.
+
+    Many scanners average their frames, which makes all speckle seem to linger. Blood's speckle is new in every frame,
+    so its correlation, inside the (N, 2) `endocardium` of the smallest cavity, is the share that was carried over.
+    """
+    centre = endocardium.mean(axis=0)
+    blood = texture[:, polygon_mask(centre + _BLOOD_SHARE * (endocardium - centre), texture.shape[1:])]
+    blood = blood - blood.mean(axis=0)
+    carried = min(np.sum(blood[1:] * blood[:-1]) / (np.sum(blood**2) + 1e-6), _MOST_PERSISTENCE)
+    if carried < _LEAST_PERSISTENCE:
+        return texture
+    return np.concatenate([texture[:1], texture[1:] - np.float32(carried) * texture[:-1]])
 
 
 def _gaussian(sigma_px: float) -> np.ndarray:

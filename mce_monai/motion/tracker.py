@@ -14,10 +14,10 @@ from mce_monai.imaging.warp import move_points
 from mce_monai.motion.matching import DEPTHS, WINDOW_COUNT, sample_windows, slips_between
 from mce_monai.motion.mesh import LAYERS, SEGMENT_COUNT, segment_lengths, wall_lines
 from mce_monai.motion.prior import contraction_of, lengthening, steady_mesh, time_modes, wall_modes
-from mce_monai.motion.texture import View, moving_texture
+from mce_monai.motion.texture import View, moving_texture, without_persistence
 
 # How many frames apart the pairs of each round are. Near pairs forgive a poor guess; far ones are more exact.
-_ROUNDS = ((1,), (1, 2), (1, 2, 4), (1, 2, 4, 8), (1, 2, 4, 8))
+_ROUNDS = ((1,), (1, 2, 4), (1, 2, 4, 8), (1, 2, 4, 8))
 
 
 class Tracks(NamedTuple):
@@ -54,7 +54,7 @@ def track_beat(
     view = View.around(landmarks, aspect)
     inner, across = wall_lines(move_points(landmarks, np.linalg.inv(view.to_picture)))
     contraction = contraction_of(inner, ed, es)
-    texture = moving_texture(frames, view, np.abs(np.gradient(contraction)))
+    texture = without_persistence(moving_texture(frames, view, np.abs(np.gradient(contraction))), inner[es])
     in_time = time_modes(contraction, phases, ed)
     guess = mesh = steady_mesh(inner, across, in_time)
     on_wall = wall_modes(guess, ed, es)

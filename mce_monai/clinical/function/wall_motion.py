@@ -1,6 +1,7 @@
 """Strain and wall motion of one apical clip: from its speckle if that can be followed, or else from its borders."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,11 @@ from mce_monai.clinical.function.border_motion import measure_border_motion
 from mce_monai.clinical.function.tracked_strain import measure_tracked_strain
 from mce_monai.clinical.function.wall_scores import score_index
 from mce_monai.motion.mesh import PLACES, SEGMENT_COUNT
-from mce_monai.motion.spans import span_of_beat
+from mce_monai.motion.spans import Span, span_of_beat, without_repeats
 
 SPECKLE, BORDERS = "speckle", "borders"
 _LEAST_SYSTOLE_STEPS = 6  # in fewer, speckle moves too far from one frame to the next
-_MOST_BEATS = {SPECKLE: 3, BORDERS: 10}
+_MOST_TRACKED_BEATS, _MOST_BORDER_BEATS = 3, 10
 
 
 def measure_wall_motion(
@@ -47,29 +48,25 @@ def measure_wall_motion(
         table `strain` with a row for each of six segments, and the table `wall_curves` with a row for each frame.
 
         With the method `speckle`, a segment has its end-systolic `strain_percent` with a 95% interval, its peak and a
-        class, all of which are withheld where it cannot be tracked. Unless over two are, there are `gls_percent` with
-        its interval, `tracked_ef_percent`, and their disagreement with the contours. The detail `tracks` has, for each
-        beat, its `frames`, their (N, 3, 37, 2) `points` in pixels, and each point's `confidence`.
+        class, all of which are withheld where it cannot be tracked. If the wall as a whole can be, there are
+        `gls_percent` with its interval, `tracked_ef_percent`, and their disagreement with the contours. The detail
+        `tracks` has, for each beat, its `frames`, their (N, 3, 37, 2) `points` in pixels, and each one's `confidence`.
 
         With the method `borders` there is no strain. A segment has its inward motion, its thickening and a class.
     """
-    regular = [beat for beat in beats if beat.regular and beat.ed != beat.es]
-    finely_seen = [beat for beat in regular if abs(beat.es - beat.ed) >= _LEAST_SYSTOLE_STEPS]
-    method = SPECKLE if has_speckle and 2 * len(finely_seen) >= len(regular) else BORDERS
     area = cavity_area(landmarks)
     usable = area > 0 if unusable is None else (area > 0) & ~unusable
     clock = np.arange(len(frames)) if times_s is None else times_s
-    candidates = (
-        span_of_beat(b.ed, b.es, area, clock, usable) for b in (finely_seen if method == SPECKLE else regular)
-    )
-    spans = [span for span in candidates if span is not None][: _MOST_BEATS[method]]
+    found_spans = (span_of_beat(beat.ed, beat.es, area, clock, usable) for beat in beats if beat.regular)
+    spans = list(islice(filter(None, found_spans), _MOST_BORDER_BEATS))
     if not spans:
         return Findings()
 
-    if method == SPECKLE:
-        found = measure_tracked_strain(frames, landmarks, spans, aspect, times_s)
+    trackable = _trackable(frames, spans) if has_speckle else []
+    if trackable:
+        method, found = SPECKLE, measure_tracked_strain(frames, landmarks, trackable, aspect, times_s)
     else:
-        found = measure_border_motion(landmarks * [1, aspect], spans)
+        method, found = BORDERS, measure_border_motion(landmarks * [1, aspect], spans)
     columns: dict[str, Any] = {"place": PLACES}
     if segments:
         columns["segment"] = [*segments[:3], *segments[4:]]  # the apical cap has no strain of its own
@@ -79,3 +76,9 @@ def measure_wall_motion(
         "wall_motion_score_index": score_index(found.tables["strain"]["wall_motion"]),
     }
     return Findings(measures, {"strain": columns}) + found
+
+
+def _trackable(frames: np.ndarray, spans: Sequence[Span]) -> list[Span]:
+    """The first few beats that have enough different frames in their systole for the speckle to be followed."""
+    distinct = (without_repeats(span, frames) for span in spans)
+    return list(islice((span for span in distinct if span.es - span.ed >= _LEAST_SYSTOLE_STEPS), _MOST_TRACKED_BEATS))

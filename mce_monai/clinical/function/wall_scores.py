@@ -1,6 +1,6 @@
 """Wall-motion classes and their score index. The limits are our own, and were not compared with readers' scores."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -34,15 +34,15 @@ def classes_by_borders(contractions: np.ndarray) -> list[str | None]:
     return _classes(contractions, _BORDER_LIMITS)
 
 
-def score_index(classes: Iterable[str | None]) -> float:
-    """Give the mean score of the segments that have a class, from one view or several; NaN if none has.
+def score_index(classes: Sequence[str | None]) -> float:
+    """Give the mean score of the segments that have a class, from one view or several; NaN if over a third lack one.
 
     Example:
         >>> score_index(["normal", "akinetic", None])
         2.0
     """
     scores = [SCORES[name] for name in classes if name is not None]
-    return float(np.mean(scores)) if scores else float("nan")
+    return float(np.mean(scores)) if scores and 3 * len(scores) >= 2 * len(classes) else float("nan")
 
 
 def _classes(values: np.ndarray, limits: tuple[float, ...]) -> list[str | None]:
