@@ -17,7 +17,6 @@ _MARGIN_PX = 8
 _NOISE_PX, _SHADING_PX = 0.45, 1.4  # the blurs whose difference keeps the speckle
 _BLOOD_SHARE = 0.6  # of the cavity's size, to keep clear of the wall
 _LEAST_PERSISTENCE, _MOST_PERSISTENCE = 0.2, 0.8  # wavering clutter alone gives less than the first
-_STILL_SHARE = 0.9  # of the mean frame, which also holds a little of the muscle
 
 
 class View(NamedTuple):
@@ -56,7 +55,7 @@ def moving_texture(frames: np.ndarray, view: View, speeds: np.ndarray) -> np.nda
     for own, picture in zip(texture, pictures, strict=True):
         np.subtract(_blurred(picture, fine) * fine_gain, _blurred(picture, coarse) * coarse_gain, out=own)
     weights = speeds + speeds.mean() + 1e-9
-    texture -= np.tensordot((_STILL_SHARE * weights / weights.sum()).astype(np.float32), texture, axes=1)
+    texture -= np.tensordot((weights / weights.sum()).astype(np.float32), texture, axes=1)
     return texture
 
 

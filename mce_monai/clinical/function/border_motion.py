@@ -11,7 +11,7 @@ from mce_monai.motion.mesh import PLACES, border_curves, wall_lines
 from mce_monai.motion.spans import Span
 
 # Half-widths that cover 95% of the errors on simulated contrast over the training hearts, in points.
-_HALF_WIDTHS = {"inward_motion_percent": 4.0, "thickening_percent": 28.0}
+_HALF_WIDTHS = {"inward_motion_percent": 2.4, "thickening_percent": 43.0}
 
 
 def measure_border_motion(landmarks: np.ndarray, spans: Sequence[Span]) -> Findings:

@@ -16,9 +16,10 @@ from mce_monai.motion.spans import Span
 from mce_monai.motion.tracker import Tracks, track_beat
 
 # Half-widths over the tracker's expected errors that cover 95% of simulated hearts over the training patients.
-_GLS_WIDTH, _SEGMENT_WIDTH = 3.4, 2.6
+_GLS_WIDTH, _SEGMENT_WIDTH = 3.6, 2.6
 # Strains with larger expected errors are withheld: their intervals would reach beyond 7 and 10 points on each side.
 _LARGEST_GLS_ERROR, _LARGEST_SEGMENT_ERROR = 2.0, 3.7
+_LEAST_LIKENESS = 0.12  # pure noise has less, and may yet fit a segment by chance
 _LEAST_BEAT = 0.5  # of the strongest beat's strain; less is a beat that the contours imagined
 _LEAST_PEAK_PERCENT = -4.0  # a flatter curve has no peak to time
 
@@ -55,9 +56,11 @@ def measure_tracked_strain(
     # Clutter and a misplaced contour are alike in every beat, so more beats do not narrow an interval.
     errors = np.mean([beat.tracks.strain_errors for beat in beats], axis=0)
     is_given = np.append(errors[0] <= _LARGEST_GLS_ERROR, errors[1:] <= _LARGEST_SEGMENT_ERROR)
+    likeness = float(np.mean([beat.tracks.likeness for beat in beats]))
+    is_given &= likeness >= _LEAST_LIKENESS
 
     measures: dict[str, Any] = {"tracked_beats": len(beats), "tracked_segments": int(is_given[1:].sum())}
-    measures["speckle_likeness"] = float(np.mean([beat.tracks.likeness for beat in beats]))
+    measures["speckle_likeness"] = likeness
     if is_given[0]:
         measures |= with_intervals({"gls_percent": float(strains[0])}, {"gls_percent": _GLS_WIDTH * errors[0]})
         measures |= _against_contours(beats)
