@@ -273,6 +273,8 @@ def tracings(options: argparse.Namespace) -> None:
     print(f"\nPlain flow reads GLS {1 - flow.mean() / true_gls.mean():.0%} low.")
     print(f"{np.isfinite(strains).sum()} of {strains.size} segments are given,", end=" ")
     print(f"from {np.nanmin(strains):.0f} to {np.nanmax(strains):.0f}; by place {np.nanmean(strains, axis=0).round()}.")
+    efs = np.where(true_ef >= 55, "from 55", "under 55")
+    class_table("traced EF", np.repeat(efs[:, None], 6, axis=1), found)
 
 
 def cpu_seconds(job: Callable[..., object], *arguments: object) -> float:

@@ -93,7 +93,7 @@ class SpeckleClip:
         walls = [self.wall.wall(*beat) for beat in zip(self.phases, vigours, strict=True)]
         layers = np.array([[inner + depth * across for depth in LAYERS] for inner, across in walls])
         self.points_mm = layers + shifts[:, None]
-        height_mm, width_mm = self.anatomy.shape * self.anatomy.spacing_mm[::-1] + 2 * _FIELD_STEP_MM
+        height_mm, width_mm = np.array(self.anatomy.shape) * self.anatomy.spacing_mm[::-1] + 2 * _FIELD_STEP_MM
         y, x = np.mgrid[:height_mm:_FIELD_STEP_MM, :width_mm:_FIELD_STEP_MM]
         places = np.concatenate([self.anatomy.ed, np.stack([x.ravel(), y.ravel()], axis=1)])
         of_landmarks, of_grid = np.split(self.wall.moves(places, self.phases, vigours) + shifts, [76], axis=1)

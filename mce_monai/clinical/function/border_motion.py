@@ -30,7 +30,7 @@ def measure_border_motion(landmarks: np.ndarray, spans: Sequence[Span]) -> Findi
         at_es.append([inward[span.es - span.ed], thickening[span.es - span.ed]])
         inward_curves.append(inward)
     inward, thickening = np.median(at_es, axis=0)
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for (name, half_width), values in zip(_HALF_WIDTHS.items(), (inward, thickening), strict=True):
         low, high = ends_of(name)
         columns |= {name: values, low: values - half_width, high: values + half_width}
