@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from mce_monai import Pipeline
 from mce_monai.clinical.findings import Findings, rows_of
-from mce_monai.clinical.function.areas import cavity_area
+from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.function.beats import Beat
 from mce_monai.clinical.function.discs import disc_volume, discs_of
 from mce_monai.clinical.function.intervals import ends_of

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mce_monai.clinical.findings import Findings
-from mce_monai.clinical.function.areas import cavity_area
+from mce_monai.clinical.areas import cavity_area
 from mce_monai.clinical.function.beats import Beat
 from mce_monai.clinical.function.border_motion import measure_border_motion
 from mce_monai.clinical.function.tracked_strain import measure_tracked_strain
