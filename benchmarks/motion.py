@@ -17,13 +17,13 @@ from scipy.interpolate import RBFInterpolator
 from threadpoolctl import threadpool_limits
 
 from mce_monai import Pipeline
-from mce_monai.clinical.findings import Findings, rows_of
 from mce_monai.clinical.areas import cavity_area
+from mce_monai.clinical.findings import Findings, rows_of
 from mce_monai.clinical.function.beats import Beat
 from mce_monai.clinical.function.discs import disc_volume, discs_of
 from mce_monai.clinical.function.intervals import ends_of
 from mce_monai.clinical.function.wall_motion import measure_wall_motion
-from mce_monai.clinical.function.wall_scores import SCORES, border_contraction, classes_by_strain
+from mce_monai.clinical.function.wall_scores import CLASSES, INDETERMINATE, border_contraction, scores_by_strain
 from mce_monai.datasets.simulated_clips import write_simulated_clips
 from mce_monai.datasets.simulated_motion import write_simulated_motion
 from mce_monai.imaging.warp import remap
@@ -205,9 +205,9 @@ def auc(scores: np.ndarray, lesions: np.ndarray, lesion: str = "still") -> float
 
 def class_table(title: str, truths: np.ndarray, found: list[Findings]) -> None:
     classes = column_of(found, "wall_motion", None)
-    table(title, *SCORES, "withheld")
+    table(title, *CLASSES, INDETERMINATE, "withheld")
     for truth in sorted(set(truths.ravel())):
-        row(truth, *(int(np.sum(classes[truths == truth] == name)) for name in (*SCORES, None)))
+        row(truth, *(int(np.sum(classes[truths == truth] == name)) for name in (*CLASSES, INDETERMINATE, None)))
 
 
 def known_motion(options: argparse.Namespace) -> None:
@@ -235,7 +235,7 @@ def known_motion(options: argparse.Namespace) -> None:
     print(f"Still against healthy segments: AUC {auc(strains, lesions):.3f}.")
     delays = column_of(found, "time_to_peak_systoles")
     print(f"Late against healthy, by time to peak: AUC {auc(delays, lesions, 'late'):.3f}.")
-    class_table("true class", np.reshape(classes_by_strain(true.ravel()), true.shape), found)
+    class_table("true class", np.take(CLASSES, scores_by_strain(true, true, true).likeliest.astype(int) - 1), found)
 
 
 def contrast(options: argparse.Namespace) -> None:
@@ -247,7 +247,7 @@ def contrast(options: argparse.Namespace) -> None:
         ends = tuple(column_of(found, end) for end in ends_of(name))
         error_row(name, column_of(found, name), true_column(truths, name), ends)
     ideal = border_contraction(*(true_column(truths, name) for name in names))
-    print(f"\nStill against healthy segments: AUC {auc(-column_of(found, 'border_contraction'), lesions):.3f}.")
+    print(f"\nStill against healthy segments: AUC {auc(-column_of(found, 'border_contraction_percent'), lesions):.3f}.")
     print(f"By inward motion alone: {auc(-column_of(found, names[0]), lesions):.3f}.")
     print(f"With the true borders: {auc(-ideal, lesions):.3f}.")
     class_table("lesion", lesions, found)

@@ -49,6 +49,8 @@ class Result(ResultContent):
         landmarks: in 2D, (frames, 76, 2) contour points as (column, row), with pixel centres on whole numbers.
         atrium: the left atrium's (40, 2) outline in the same pixels, by the frames in which it was outlined.
         uncertainty_px: in 2D, the (frames, 76) expected errors of those points.
+        tracks: for each tracked beat, its `frames`, their (3, 37, 2) `points` in pixels on the endocardium, the
+            mid-wall and the epicardium, and the (3, 37) `confidence` of those from 0 to 1.
         partner: in the second result of a pair, which has the pair's measures, the first one.
         folder: where it was saved or loaded from, if anywhere.
         outcome: the pipeline's arrays, unless the result was loaded from a folder.

@@ -143,6 +143,8 @@ def _stage(name: str, clips: Sequence[Clip], at_rest: list[Row]) -> Stage:
         findings.notes.append("no biplane EF: that needs an A2C and an A4C with a beat each")
     findings.measures = (pair.measures if pair else {}) | heart_rate([result.details for result in results.values()])
     findings.measures |= global_strain([result.measures for result in results.values()])
+    if "global_contour_strain_percent" in findings.measures and "global_strain_percent" not in findings.measures:
+        findings.notes.append("no global strain: that needs two views whose speckle was tracked")
     findings += _remarks(clips, function, perfusion)
     segments = merge_views(rows, at_rest) if (rows := _perfusion_rows(perfusion)) else []
     arteries = artery_summary(segments) if segments else []

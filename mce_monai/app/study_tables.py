@@ -66,6 +66,8 @@ def _wide_row(whose: Row, stage: Stage, carried: Row) -> Row:
         "biplane": (pair, stage.pair_reasons),
         "heart_rate": (stage.function.values(), ()),
         "global_strain": (stage.function.values(), ()),
+        "global_contour_strain": (stage.function.values(), ()),
+        "global_wall_motion": (stage.function.values(), ()),
     }
     for prefix, (clips, doubts) in sources.items():
         if own := {name: value for name, value in measures.items() if name.startswith(prefix)}:
@@ -126,7 +128,7 @@ def shown_visit(title: str, stages: Sequence[Stage]) -> Row:
             "measures": stage.findings.measures,
             "reasons": stage.pair_reasons + stage.findings.reasons,
         }
-        | {"segments": stage.segments, "arteries": stage.arteries}
+        | {"segments": stage.segments, "arteries": stage.arteries, "strain": _long_rows(stage)["strain"]}
         for stage in stages
     ]
     return {"title": title, "stages": drawn, "clips": listed, "notes": list(dict.fromkeys(notes))}

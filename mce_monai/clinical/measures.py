@@ -95,21 +95,12 @@ _FUNCTION = (
         is_at_es=True,
     ),
     Measure(
-        "strain_percent",
-        "Strain",
-        "%",
-        "A segment's change in length, from the wall's texture. It has not been validated.",
-        is_at_es=True,
-    ),
-    Measure("tracking", "Tracking", "", "The correlation of a segment's texture from frame to frame."),
-    Measure(
-        "global_strain_percent",
-        "Global strain",
+        "global_contour_strain_percent",
+        "Global contour strain",
         "%",
         "The views' mean contour strain; not speckle tracking.",
         Interval(_TRACER_OVER_VIEWS, over_views=5.4),
     ),
-    Measure("global_strain_views", "Global strain views", "", "How many views that is."),
     Measure(
         "heart_rate_bpm",
         "Heart rate",
@@ -128,6 +119,80 @@ _FUNCTION = (
     Measure("ed_frame", "ED frame", "", "A beat's end-diastolic frame, from 0."),
     Measure("es_frame", "ES frame", "", "Its end-systolic frame."),
     Measure("body_surface_m2", "Body surface", "m²", "The square root of height (cm) times weight (kg) over 3600."),
+)
+
+_SIMULATED = Interval("the true value in simulated hearts")
+_OVER_SCORES = Interval("the index if every segment lay at the same end of its interval")
+
+_WALL_MOTION = (
+    Measure(
+        "gls_percent",
+        "GLS",
+        "%",
+        "Global longitudinal strain: the tracked endocardium's peak systolic change in length. It was not compared "
+        "with a vendor's.",
+        _SIMULATED,
+        _MAIN,
+        is_at_es=True,
+    ),
+    Measure("global_strain_percent", "Global strain", "%", "The mean GLS of two or three tracked views.", _SIMULATED),
+    Measure("global_strain_views", "Global strain views", "", "How many views that is."),
+    Measure(
+        "wall_motion_method",
+        "Wall motion method",
+        "",
+        "speckle; or borders, for contrast and for fewer than seven different frames from ED to ES.",
+    ),
+    Measure(
+        "strain_percent", "Strain", "%", "A tracked segment's change in length since ED.", _SIMULATED, is_at_es=True
+    ),
+    Measure("peak_strain_percent", "Peak strain", "%", "Its greatest shortening, even after ES."),
+    Measure("time_to_peak_ms", "Time to peak", "ms", "From ED to that peak."),
+    Measure("time_to_peak_systoles", "Time to peak", "systoles", "The same over the time from ED to ES."),
+    Measure("tracking_confidence", "Confidence", "", "The share of the contours' uncertainty that speckle removed."),
+    Measure("inward_motion_percent", "Inward motion", "%", "A segment's border, over the cavity's length.", _SIMULATED),
+    Measure("thickening_percent", "Thickening", "%", "The change in a segment's thickness from ED to ES.", _SIMULATED),
+    Measure(
+        "border_contraction_percent",
+        "Contraction",
+        "%",
+        "The larger of inward motion as a share of 6%, and thickening as a share of 30%.",
+        _SIMULATED,
+    ),
+    Measure(
+        "wall_motion",
+        "Wall motion",
+        "",
+        "normal, hypokinetic, akinetic or dyskinetic; indeterminate if the interval holds normal and abnormal motion.",
+    ),
+    Measure(
+        "wall_motion_score_index",
+        "Wall motion score index",
+        "",
+        "The mean score, from 1 to 4, of at least four segments. An indeterminate one counts by its measured value.",
+        _OVER_SCORES,
+        is_at_es=True,
+    ),
+    Measure("scored_segments", "Scored segments", "", "How many segments that is."),
+    Measure(
+        "global_wall_motion_score_index",
+        "Global wall motion score index",
+        "",
+        "The same over the segments of two or three views.",
+        _OVER_SCORES,
+    ),
+    Measure("tracked_beats", "Tracked beats", "", "How many beats the strain comes from; at most three."),
+    Measure("speckle_likeness", "Speckle likeness", "", "The moving speckle's correlation from frame to frame."),
+    Measure("tracked_ef_percent", "Tracked EF", "%", "The EF inside the tracked endocardium.", is_at_es=True),
+    Measure("ef_disagreement_percent", "EF disagreement", "%", "That less the contours' EF in the same frames."),
+    Measure("gls_disagreement_percent", "GLS disagreement", "%", "GLS less the contours' strain in the same frames."),
+    Measure(
+        "border_disagreement_percent",
+        "Border disagreement",
+        "%",
+        "The mean gap between the tracked endocardium and the contour at ES, over the cavity's length.",
+        is_at_es=True,
+    ),
 )
 
 _SIZES = (
@@ -249,14 +314,29 @@ _OF_MAP_WINDOWS = (
 FURTHER_COLUMNS = {
     "frames": _OF_FRAMES,
     "beats": (Measure("used", "Used", "", "Whether the beat counts towards its clip's result."),),
-    "strain": (Measure("place", "Place", "", "Where the segment lies in the picture."), _SEGMENT),
+    "strain": (
+        Measure("place", "Place", "", "Where the segment lies in the picture."),
+        _SEGMENT,
+        Measure("method", "Method", "", "Its `wall_motion_method`; or `strips`, in a result from before 0.3.0."),
+    ),
+    "wall_curves": (
+        Measure("beat", "Beat", "", "Which of the beats that were followed, from 0."),
+        Measure("frame", "Frame", "", "The frame's number, from 0."),
+        Measure("place", "Place", "", "The segment's place; or `global`, for the whole endocardium."),
+    ),
     "perfusion": _OF_SEGMENT_FITS,
     "perfusion_points": _OF_POINTS,
     "perfusion_map": _OF_MAP_WINDOWS,
 }
 """What each table of a result holds beside `MEASURES`. A name such as `weight` has this meaning only in its table."""
 
-_OF_ANY_TABLE = {"Function": _FUNCTION, "Sizes": _SIZES, "Perfusion": _PERFUSION, "The analysis": _OF_THE_ANALYSIS}
+_OF_ANY_TABLE = {
+    "Function": _FUNCTION,
+    "Strain and wall motion": _WALL_MOTION,
+    "Sizes": _SIZES,
+    "Perfusion": _PERFUSION,
+    "The analysis": _OF_THE_ANALYSIS,
+}
 MEASURES = {measure.name: measure for measures in _OF_ANY_TABLE.values() for measure in measures}
 MEASURES_BY_TOPIC = _OF_ANY_TABLE | {f"Further columns of `{name}.csv`": own for name, own in FURTHER_COLUMNS.items()}
 

@@ -13,8 +13,8 @@ from mce_monai.clinical.function.atrium import measure_atrium
 from mce_monai.clinical.function.beats import Beat
 from mce_monai.clinical.function.given_frames import checked_frames, given_beats
 from mce_monai.clinical.function.sizes import measure_areas
-from mce_monai.clinical.function.strain import measure_strain
 from mce_monai.clinical.function.ventricle import measure_function
+from mce_monai.clinical.function.wall_motion import measure_wall_motion
 from mce_monai.clinical.perfusion.analysis import Protocol, measure_perfusion
 from mce_monai.clinical.perfusion.echo_power import log_compressed, shown_powers
 from mce_monai.clinical.perfusion.flash import flash_frames
@@ -27,6 +27,7 @@ from mce_monai.errors import InputError, one_line
 from mce_monai.imaging.polygons import polygon_mask
 from mce_monai.imaging.tints import ESTIMATED, MIXED
 from mce_monai.io.tables import read_grey_table
+from mce_monai.motion.memory import TrackMemory
 from mce_monai.pipeline.contours import Contours
 from mce_monai.pipeline.maps import Search
 from mce_monai.pipeline.options import Options
@@ -76,8 +77,11 @@ def measure_clip(
     options: Options,
     perfusion: PerfusionSettings | None = None,
     edits: Edits = NO_EDITS,
+    memory: TrackMemory | None = None,
 ) -> Findings:
     """Take every measure and sign of a clip whose contours have been corrected.
+
+    With the `memory` of earlier calls for the same scan, beats that have not changed are not tracked again.
 
     Raises:
         RefusalError: if the first signs already show that there is no ventricle to measure.
@@ -90,7 +94,8 @@ def measure_clip(
     findings += fit_findings(contours)
     refuse_unmeasurable(findings.signs)
     findings += opinion_findings(contours) + coverage_findings(scan, contours) + function_findings(contours, edits)
-    findings += atrium_findings(scan, contours, findings) + strain_findings(scan, contours, findings, view)
+    findings += atrium_findings(scan, contours, findings)
+    findings += strain_findings(scan, contours, findings, view, search.modality, memory)
     findings += area_findings(contours)
     return findings if perfusion is None else findings + perfusion_findings(scan, contours, perfusion, edits)
 
@@ -171,10 +176,33 @@ def atrium_findings(scan: Scan, contours: Contours, function: Findings) -> Findi
     return measure_atrium(contours.atrium @ to_mm, contours.landmarks @ to_mm, es_frames, scan.fan @ to_mm)
 
 
-def strain_findings(scan: Scan, contours: Contours, function: Findings, view: str | None = None) -> Findings:
-    """Measure each segment's strain over the beats in `function`. With a `view`, segments get their AHA numbers."""
-    segments = () if view is None else segments_in(view, mirrored=scan.is_mirrored)
-    return measure_strain(scan.frames, contours.landmarks, _used_beats(function), scan.calibration.aspect, segments)
+def strain_findings(
+    scan: Scan,
+    contours: Contours,
+    function: Findings,
+    view: str | None = None,
+    modality: str | None = None,
+    memory: TrackMemory | None = None,
+) -> Findings:
+    """Measure strain and wall motion over the beats in `function`. With a `view`, segments get their AHA numbers.
+
+    Nothing is tracked in the `modality` `contrast`, in a clip with a flash, or across a change of scale.
+    """
+    beats, flash = _used_beats(function), _flash_of(scan, contours)
+    if not beats:
+        return Findings()
+    scale = np.ones(len(flash)) if contours.magnification is None else contours.magnification
+    return measure_wall_motion(
+        scan.frames,
+        contours.landmarks,
+        beats,
+        scan.calibration.aspect,
+        () if view is None else segments_in(view, mirrored=scan.is_mirrored),
+        times_s=scan.calibration.times_s,
+        unusable=flash | (scale != scale[beats[0].ed]),
+        has_speckle=modality != "contrast" and not flash.any(),
+        memory=memory,
+    )
 
 
 def area_findings(contours: Contours) -> Findings:

@@ -1,11 +1,12 @@
 """The stages in their order, for 2D and for 3D. A bundle's `inference.json` lists the same ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 
 from mce_monai.clinical.checks import judge
 from mce_monai.clinical.edits import Edits
 from mce_monai.clinical.quality.recognition import Recognition
+from mce_monai.motion.memory import TrackMemory
 from mce_monai.networks.autocontext import AutocontextModel
 from mce_monai.networks.stored import StoredModel
 from mce_monai.pipeline.contours import Contours, fit_shape, with_second_opinion
@@ -56,6 +57,8 @@ class FoundClip:
     contours: Contours
     outcome: Outcome
     """What is known of it so far."""
+    memory: TrackMemory = field(default_factory=TrackMemory)
+    """Its beats that have been tracked under any edits."""
 
 
 class ClipStages:
@@ -90,7 +93,9 @@ class ClipStages:
             contours = correct(found.contours, edits)
             if so_far.other_maps is not None:
                 contours = with_second_opinion(contours, search)
-            measured = measure_clip(scan, found.recognition, search, contours, self.options, self.perfusion, edits)
+            measured = measure_clip(
+                scan, found.recognition, search, contours, self.options, self.perfusion, edits, found.memory
+            )
             findings = judge(so_far.findings + measured)
         except Exception as error:
             return so_far.failed(error)

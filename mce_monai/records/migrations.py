@@ -32,6 +32,13 @@ def is_of_first_release(record: Mapping[str, Any]) -> bool:
     return "command" not in record["settings"]
 
 
+def upgraded_tables(tables: dict[str, dict[str, list[Any]]]) -> dict[str, dict[str, list[Any]]]:
+    """Give a result's tables with the `method` `strips` for a strain from before 0.3.0, which was not tracked."""
+    if "strain" not in tables or "method" in tables["strain"]:
+        return tables
+    return tables | {"strain": tables["strain"] | {"method": ["strips"] * len(tables["strain"]["place"])}}
+
+
 def _settings_of_first_release(record: dict[str, Any]) -> dict[str, Any]:
     """Release 0.1.0 did not record its command, pixel size, modality, window or grey curve among the settings."""
     if "mirrored" not in record["settings"]:

@@ -11,7 +11,7 @@ from mce_monai.clinical.findings import rows_of
 from mce_monai.errors import InputError
 from mce_monai.io.dicom_header import is_dicom
 from mce_monai.io.dicom_segmentation import write_dicom_segmentation
-from mce_monai.io.files import write_csv, write_text
+from mce_monai.io.files import plain, write_csv, write_text
 from mce_monai.io.masks import write_mask
 from mce_monai.io.meshes import write_surface
 from mce_monai.pipeline.contours import Contours
@@ -32,7 +32,7 @@ _KEY_LANDMARK_NAMES = ("left_hinge", "endo_apex", "right_hinge", "epi_apex")
 def write_outputs(folder: Path, name: str, outcome: Outcome, settings: Mapping[str, Any]) -> None:
     """Write an outcome's mask, tables and contours, and those further files that its `settings` ask for."""
     if outcome.scan is not None and outcome.contours is not None:
-        _write_contours(folder, name, outcome.scan, outcome.contours, outcome.automatic)
+        _write_contours(folder, name, outcome.scan, outcome.contours, outcome)
         source = outcome.scan.source
         if settings.get("dicom_seg") and source is not None and source.is_file() and is_dicom(source):
             labels = label_maps(outcome.scan, outcome.contours)
@@ -61,7 +61,7 @@ def read_stored_maps(folder: Path, described: dict[str, Any]) -> StoredMaps:
         return StoredMaps(maps, json.loads(str(stored["model"])))
 
 
-def _write_contours(folder: Path, name: str, scan: Scan, contours: Contours, automatic: Outcome | None) -> None:
+def _write_contours(folder: Path, name: str, scan: Scan, contours: Contours, outcome: Outcome) -> None:
     assert contours.fit is not None
     count, height, width = scan.levels.shape
     write_mask(
@@ -80,7 +80,9 @@ def _write_contours(folder: Path, name: str, scan: Scan, contours: Contours, aut
     }
     if outlines := atrium_outlines(contours):
         content["atrium_px"] = {frame: outline.round(2).tolist() for frame, outline in outlines.items()}
-    if automatic is not None and automatic.contours is not None:
+    if "tracks" in outcome.findings.details:
+        content["tracks"] = plain(outcome.findings.details["tracks"])
+    if (automatic := outcome.automatic) is not None and automatic.contours is not None:
         content["automatic_landmarks_px"] = automatic.contours.landmarks.round(2).tolist()
     write_text(folder / "contours.json", json.dumps(content, separators=(",", ":")))
 

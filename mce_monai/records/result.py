@@ -16,7 +16,7 @@ from mce_monai.errors import InputError
 from mce_monai.io.files import plain, read_csv, read_json
 from mce_monai.pipeline.outcome import Outcome
 from mce_monai.records.entries import AN_ARRAY, Entry
-from mce_monai.records.migrations import RESULT_VERSION, upgraded
+from mce_monai.records.migrations import RESULT_VERSION, upgraded, upgraded_tables
 from mce_monai.records.outputs import CONTOURS_VERSION, atrium_outlines, label_maps
 from mce_monai.records.readings import comparable_values
 from mce_monai.records.staging import MASK_SUFFIX, RESULT_FILE, stored_record
@@ -50,6 +50,7 @@ class ResultContent:
     landmarks: np.ndarray | None = None
     atrium: dict[int, np.ndarray] = field(default_factory=dict)
     uncertainty_px: np.ndarray | None = None
+    tracks: list[dict[str, Any]] = field(default_factory=list)
     folder: Path | None = None
     entry: Entry | None = None
     outcome: Outcome | None = None
@@ -91,7 +92,8 @@ class ResultContent:
             notes=list(notes),
             measures=plain(findings.measures),
             tables={name: _as_in_csv(columns) for name, columns in findings.tables.items()},
-            details=plain(details),
+            details=plain({name: value for name, value in details.items() if name != "tracks"}),
+            tracks=plain(details.get("tracks", [])),
             spacing_mm=plain(spacing_mm),
             frames=frames,
             model=plain(outcome.model),
@@ -124,7 +126,8 @@ class ResultContent:
         return cls(
             name=folder.resolve().name,
             reasons=[*map(Reason, record["reasons"], record["reason_codes"])],
-            tables={path.stem: columns_of(read_csv(path, keep_empty=True)) for path in tables},
+            tables=upgraded_tables({path.stem: columns_of(read_csv(path, keep_empty=True)) for path in tables}),
+            tracks=contours.get("tracks", []),
             landmarks=np.array(contours["landmarks_px"]) if contours else None,
             uncertainty_px=np.array(contours["uncertainty_px"]) if "uncertainty_px" in contours else None,
             atrium={int(frame): np.array(points) for frame, points in contours.get("atrium_px", {}).items()},

@@ -68,19 +68,24 @@ class MeasureAtriumd(FindingsForm):
 
 
 class MeasureStrain(Transform):
-    """Measures each segment's longitudinal strain in `image`, over the beats in `MeasureFunction`'s `findings`.
+    """Tracks the wall's muscle in `image` over the beats in `MeasureFunction`'s `findings`, for strain and wall motion.
+
+    It gives `gls_percent`, the tables `strain` and `wall_curves`, and the tracked points as the detail `tracks`.
 
     Args:
         view: A2C, A3C or A4C. With it, the segments also get their AHA numbers.
+        modality: `bmode`, or `contrast`, whose wall motion comes from the borders. By default it is the one that
+            `findings` name, and else `bmode`.
     """
 
-    def __init__(self, view: str | None = None) -> None:
-        self.view = view
+    def __init__(self, view: str | None = None, modality: str | None = None) -> None:
+        self.view, self.modality = view, modality
 
     def __call__(
         self, landmarks: NdarrayOrTensor, image: NdarrayOrTensor, findings: Findings, edits: Edits = NO_EDITS
     ) -> Findings:
-        return strain_findings(scan_of(image), contours_of(landmarks, image), findings, edits.view or self.view)
+        view, modality = edits.view or self.view, self.modality or findings.measures.get("modality")
+        return strain_findings(scan_of(image), contours_of(landmarks, image), findings, view, modality)
 
 
 class MeasureStraind(FindingsForm):
@@ -93,9 +98,12 @@ class MeasureStraind(FindingsForm):
         allow_missing_keys: bool = False,
         *,
         view: str | None = None,
+        modality: str | None = None,
         image_key: Hashable = "image",
         findings_key: Hashable = "findings",
         edits_key: Hashable | None = "edits",
     ) -> None:
         required = {"image": image_key, "findings": findings_key}
-        super().__init__(MeasureStrain(view), keys, new_keys, allow_missing_keys, required, {"edits": edits_key})
+        super().__init__(
+            MeasureStrain(view, modality), keys, new_keys, allow_missing_keys, required, {"edits": edits_key}
+        )

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy import ndimage
 
 from mce_monai.clinical.agreement import agreement
 from mce_monai.clinical.areas import jitter
@@ -9,10 +8,9 @@ from mce_monai.clinical.function.atrium import measure_atrium
 from mce_monai.clinical.function.beats import Beat
 from mce_monai.clinical.function.biplane import biplane
 from mce_monai.clinical.function.discs import disc_volume, discs_of
-from mce_monai.clinical.function.strain import segment_strain
 from mce_monai.clinical.function.ventricle import measure_function
 from mce_monai.clinical.quality.coverage import assess_coverage
-from mce_monai.imaging.warp import affine, move_points, remap
+from mce_monai.imaging.warp import affine, move_points
 from mce_monai.shape.landmarks import ENDOCARDIUM, EPICARDIUM
 from mce_monai.shape.wall import thicknesses
 from mce_monai.simulate.parts import contraction
@@ -205,19 +203,6 @@ def test_the_unseen_share_of_the_border_is_measured(fan, share):
     assert findings.measures["unseen_border_percent"] == pytest.approx(share, abs=8) and bool(findings.reasons) == (
         share > 0
     )
-
-
-def test_strain_follows_the_tissue_where_the_contour_alone_would_make_all_segments_alike():
-    """A ring's texture slides round it, so that the left base is squeezed and the right one stretched."""
-    texture = ndimage.gaussian_filter(np.random.default_rng(0).random((200, 200)), 1.2)
-    y, x = np.mgrid[-100:100, -100:100]
-    radius, angle = np.hypot(x, y), np.arctan2(-y, -x)
-    slides = np.linspace(0, 0.12, 12)
-    turned = [angle + slide * np.sin(angle) for slide in slides]
-    frames = np.stack([remap(texture, 100 - radius * np.cos(a), 100 - radius * np.sin(a)) for a in turned])
-    strain, likeness = segment_strain(frames * 255, np.stack([half_ellipse(70, 70, 16) + 100] * 12))
-    np.testing.assert_allclose(strain, -12 * np.cos((np.arange(6) + 0.5) * np.pi / 6), atol=3)
-    assert likeness.min() > 0.9
 
 
 def test_jitter_is_zero_for_a_line_and_one_for_a_zigzag():

@@ -5,6 +5,7 @@ import numpy as np
 from mce_monai.app.report.charts import refill_charts, timeline
 from mce_monai.app.report.maps import Scale, bullseye, map_shapes, wall_shapes
 from mce_monai.app.report.pictures import Pictures
+from mce_monai.app.report.wall_motion import wall_motion_view
 from mce_monai.clinical.conclusions.wording import flow_finding
 from mce_monai.clinical.findings import Row, rows_of
 from mce_monai.clinical.measures import Use, column_named, measures_for
@@ -36,7 +37,7 @@ def view_of(result: ResultContent, pictures: Pictures | None, *, every_frame: bo
         "es_frame": ends.get("es", 0),
         "timeline": chart,
         "beats": beats,
-        "strain": rows_of(result.tables.get("strain", {})),
+        "wall_motion": wall_motion_view(result.tables),
         "perfusion": _perfusion(result, pictures),
         "stills": [_still(result, pictures, frame) | {"title": title} for title, frame in stills.items() if pictures],
         "viewer": _viewer_data(result, pictures, display, every_frame) | {"xs": chart["xs"] if chart else []},
@@ -94,11 +95,23 @@ def _viewer_data(result: ResultContent, pictures: Pictures | None, display: Row,
     points, radii = result.landmarks[frames].round(2).tolist(), uncertainty[frames].round(1).tolist()
     data["contours"] = {frame: {"points": p, "radii": r} for frame, p, r in zip(frames, points, radii, strict=True)}
     data["atria"] = {frame: outline.round(1).tolist() for frame, outline in result.atrium.items()}
+    data["tracks"] = _tracked_points(result.tracks, frames)
     is_mirrored = bool(display["mirrored"]) != bool(display["apex_down"])
     numbers = segments_in(display["view"], mirrored=is_mirrored) if display["view"] else ()
     data["sides"] = [SEGMENT_NAMES[number].split()[1] for number in numbers[::6]]
     data["segments"] = _segment_places(np.median(result.landmarks, axis=0) / pictures["scale"], numbers)
     return data
+
+
+def _tracked_points(tracks: list[Row], frames: list[int]) -> dict[int, list[list[float]]]:
+    """Every second tracked point in those of the `frames` that have any, as x, y and confidence."""
+    shown, wanted = {}, set(frames)
+    for beat in tracks:
+        confidence = np.array(beat["confidence"])[:, ::2].reshape(-1, 1)
+        for frame, points in zip(beat["frames"], np.array(beat["points"]), strict=True):
+            if frame in wanted:
+                shown[frame] = np.hstack([points[:, ::2].reshape(-1, 2), confidence]).tolist()
+    return shown
 
 
 def _segment_places(landmarks: np.ndarray, numbers: tuple[int, ...]) -> list[Row]:

@@ -16,11 +16,15 @@ _CURVES = {"cavity_volume_ml": "Volume (mL)", "cavity_area_mm2": "Area (mm²)", 
 class Axis:
     """Places values from `low` to `high` between the chart's coordinates `start` and `stop`."""
 
-    def __init__(self, low: float, high: float, start: float, stop: float, tick_count: int) -> None:
+    def __init__(
+        self, low: float, high: float, start: float, stop: float, tick_count: int, *, is_whole: bool = False
+    ) -> None:
         from matplotlib.ticker import MaxNLocator  # slow to import, and a lone frame has no chart
 
         self.low, self.span, self.start, self.stop = low, max(high - low, 1e-12), start, stop
-        values = [value for value in MaxNLocator(tick_count).tick_values(low, high) if low <= value <= high]
+        values = [
+            value for value in MaxNLocator(tick_count, integer=is_whole).tick_values(low, high) if low <= value <= high
+        ]
         self.ticks = [(self(value), f"{value + 0:g}") for value in values]
 
     def __call__(self, values: ArrayLike) -> Any:

@@ -1,7 +1,7 @@
 """Segments as coloured shapes: on the picture, and as a bull's-eye."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -21,12 +21,19 @@ _SCALES = {
     "beta_reserve": ("β's reserve (stress / rest)", 2 * RESERVE_THRESHOLD),
 }
 FLOWS, RESERVES = tuple(_SCALES)[:3], tuple(_SCALES)[3:]
-_NO_VALUE, _NOT_SEEN = "#9aa0a6", "#f1f3f4"
+NO_VALUE, NOT_SEEN = "#9aa0a6", "#f1f3f4"
 _LUMINANCE = np.array([0.3, 0.6, 0.1])
 
 
 def _number(row: Row, key: str) -> float:
     return np.nan if row.get(key) is None else row[key]
+
+
+class Colouring(Protocol):
+    """What gives a segment its colour and its text."""
+
+    def shape(self, row: Row | None, number: int, outline: np.ndarray, centre: np.ndarray) -> dict[str, Any]:
+        """Give what the template needs to draw the segment of a `row`, which is None if no view shows it."""
 
 
 class Scale:
@@ -45,7 +52,7 @@ class Scale:
         """Give what the template needs to draw one segment, or one cell of the map."""
         status = "not_in_view" if row is None else row["status"]
         value = 0.0 if status == "no_refill" else _number(row or {}, self.key)
-        fill, ink, text = (_NOT_SEEN, "black", "") if status == "not_in_view" else (_NO_VALUE, "black", "n/a")
+        fill, ink, text = (NOT_SEEN, "black", "") if status == "not_in_view" else (NO_VALUE, "black", "n/a")
         if np.isfinite(value):
             step = round(32 * min(value / self.top, 1))
             fill, ink = self.colours[step], "white" if self.table[step] @ _LUMINANCE < 128 else "black"
@@ -86,7 +93,7 @@ def wall_shapes(rows: Sequence[Row], landmarks: np.ndarray, scale: Scale) -> lis
     ]
 
 
-def bullseye(rows: Sequence[Row], scale: Scale) -> list[dict[str, Any]]:
+def bullseye(rows: Sequence[Row], scale: Colouring) -> list[dict[str, Any]]:
     """The 17 segments round (0, 0) within a radius of 160: anterior at the top and the septum at the left."""
     by_number, shapes = {row["segment"]: row for row in rows}, []
     for first, count, inner, outer in ((1, 6, 118, 160), (7, 6, 76, 118), (13, 4, 32, 76), (17, 1, 0, 32)):

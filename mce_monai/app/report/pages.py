@@ -13,6 +13,7 @@ from PIL import Image
 from mce_monai.app.report.case_view import view_of
 from mce_monai.app.report.maps import Scale, bullseye
 from mce_monai.app.report.pictures import Pictures, data_uri
+from mce_monai.app.report.wall_motion import wall_motion_eye
 from mce_monai.clinical.conclusions.wording import judged_reserves, reserve_caption, visit_findings
 from mce_monai.clinical.function.intervals import ends_of
 from mce_monai.clinical.measures import column_named
@@ -45,6 +46,10 @@ def _shown(value: Any) -> str:
     return "\N{EN DASH}" if value is None else ("yes" if value else "no") if isinstance(value, bool) else str(value)
 
 
+def _whole(value: float | None) -> str:
+    return _shown(None if value is None else round(value))
+
+
 def _with_ranges(measures: Mapping[str, Any]) -> dict[str, Any]:
     """The measures, with each interval's two ends moved in beside the value that they belong to."""
     shown = {name: value for name, value in measures.items() if "_low_" not in name and "_high_" not in name}
@@ -66,7 +71,7 @@ def templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("mce_monai.app.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"label": label_of, "shown": _shown, "with_ranges": _with_ranges}
+    environment.filters |= {"label": label_of, "shown": _shown, "whole": _whole, "with_ranges": _with_ranges}
     environment.globals |= {"static": static_text, "ends_of": ends_of}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
@@ -99,7 +104,10 @@ def visit_piece(visit: Mapping[str, Any]) -> str:
             ratios = Scale(stage["segments"], [key])
             eyes.append((reserve_caption(stage["stage"]), ratios, bullseye(stage["segments"], ratios)))
     finding = visit_findings({stage["stage"]: stage["segments"] for stage in stages})
-    return templates().get_template("visit.html").render(visit={**visit, "eyes": eyes, "finding": finding})
+    walls = [(stage["stage"], eye) for stage in visit["stages"] if (eye := wall_motion_eye(stage.get("strain", ())))]
+    return (
+        templates().get_template("visit.html").render(visit={**visit, "eyes": eyes, "walls": walls, "finding": finding})
+    )
 
 
 def index_piece(row: Mapping[str, Any]) -> str:

@@ -6,12 +6,15 @@ import numpy as np
 
 from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.function.intervals import ends_of
-from mce_monai.clinical.function.wall_scores import border_contraction, classes_by_borders
+from mce_monai.clinical.function.wall_curves import curve_table
+from mce_monai.clinical.function.wall_scores import border_contraction, classes_of, score_index, scores_by_borders
 from mce_monai.motion.mesh import PLACES, border_curves, wall_lines
 from mce_monai.motion.spans import Span
 
 # Half-widths that cover 95% of the errors on simulated contrast over the training hearts, in points.
 _HALF_WIDTHS = {"inward_motion_percent": 2.4, "thickening_percent": 43.0}
+# How far the true contraction lies below and above the measured one there. The contours mostly see too little of it.
+_CONTRACTION_BELOW, _CONTRACTION_ABOVE = 20.0, 80.0
 
 
 def measure_border_motion(landmarks: np.ndarray, spans: Sequence[Span]) -> Findings:
@@ -22,7 +25,8 @@ def measure_border_motion(landmarks: np.ndarray, spans: Sequence[Span]) -> Findi
         spans: the beats' frames.
 
     Returns:
-        Columns of the table `strain`, and the table `wall_curves` with the inward motion in each frame of those beats.
+        The score index, columns of the table `strain`, and the table `wall_curves` with the inward motion in each frame
+        of those beats.
     """
     at_es, inward_curves = [], []
     for span in spans:
@@ -35,11 +39,9 @@ def measure_border_motion(landmarks: np.ndarray, spans: Sequence[Span]) -> Findi
         low, high = ends_of(name)
         columns |= {name: values, low: values - half_width, high: values + half_width}
     contraction = border_contraction(inward, thickening)
-    curves = {
-        "beat": np.repeat(np.arange(len(spans)), [len(own) for own in inward_curves]),
-        "frame": np.concatenate([span.frames[span.ed :] for span in spans]),
-    }
-    for place, curve in zip(PLACES, np.concatenate(inward_curves).T, strict=True):
-        curves[f"{place.replace(' ', '_')}_inward_motion_percent"] = curve
-    of_segments = columns | {"border_contraction": contraction, "wall_motion": classes_by_borders(contraction)}
-    return Findings(tables={"strain": of_segments, "wall_curves": curves})
+    ends = contraction - _CONTRACTION_BELOW, contraction + _CONTRACTION_ABOVE
+    names = ("border_contraction_percent", *ends_of("border_contraction_percent"))
+    scores = scores_by_borders(contraction, *ends)
+    of_segments = columns | dict(zip(names, (contraction, *ends), strict=True)) | {"wall_motion": classes_of(scores)}
+    curves = curve_table("inward_motion_percent", PLACES, [span.frames[span.ed :] for span in spans], inward_curves)
+    return Findings(score_index(scores), {"strain": of_segments, "wall_curves": curves})

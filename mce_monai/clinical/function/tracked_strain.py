@@ -8,12 +8,12 @@ import numpy as np
 from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.function.discs import disc_volume, discs_in
 from mce_monai.clinical.function.intervals import ends_of, with_intervals
-from mce_monai.clinical.function.wall_scores import classes_by_strain
-from mce_monai.compiled import thread_map, without_blas_threads
+from mce_monai.clinical.function.wall_curves import curve_table
+from mce_monai.clinical.function.wall_scores import classes_of, score_index, scores_by_strain
 from mce_monai.imaging.polygons import nearest_on_line
 from mce_monai.motion.mesh import APEX, PLACES, segment_lengths, strain_curves, wall_lines
 from mce_monai.motion.spans import Span
-from mce_monai.motion.tracker import Tracks, track_beat
+from mce_monai.motion.tracker import Tracks
 
 # Half-widths over the tracker's expected errors that cover 95% of simulated hearts over the training patients.
 _GLS_WIDTH, _SEGMENT_WIDTH = 3.6, 2.6
@@ -41,14 +41,13 @@ class _TrackedBeat(NamedTuple):
 
 
 def measure_tracked_strain(
-    frames: np.ndarray, landmarks: np.ndarray, spans: Sequence[Span], aspect: float, times_s: np.ndarray | None
+    tracks: Sequence[Tracks], landmarks: np.ndarray, spans: Sequence[Span], aspect: float, times_s: np.ndarray | None
 ) -> Findings:
-    """Follow the wall through some beats, and give the mean of their strains.
+    """Give the mean strains of some beats' `tracks`.
 
     `spans` are the beats' frames. `measure_wall_motion` describes the other arguments, and the result.
     """
-    with without_blas_threads():
-        beats = thread_map(lambda span: _tracked_beat(frames, landmarks, span, aspect), spans)
+    beats = [_tracked_beat(own, landmarks, span, aspect) for own, span in zip(tracks, spans, strict=True)]
     strongest = min(beat.strains[beat.es, 0] for beat in beats)
     beats = [beat for beat in beats if beat.strains[beat.es, 0] <= max(_LEAST_BEAT * strongest, strongest)]
 
@@ -59,8 +58,7 @@ def measure_tracked_strain(
     likeness = float(np.mean([beat.tracks.likeness for beat in beats]))
     is_given &= likeness >= _LEAST_LIKENESS
 
-    measures: dict[str, Any] = {"tracked_beats": len(beats), "tracked_segments": int(is_given[1:].sum())}
-    measures["speckle_likeness"] = likeness
+    measures: dict[str, Any] = {"tracked_beats": len(beats), "speckle_likeness": likeness}
     if is_given[0]:
         measures |= with_intervals({"gls_percent": float(strains[0])}, {"gls_percent": _GLS_WIDTH * errors[0]})
         measures |= _against_contours(beats)
@@ -71,22 +69,18 @@ def measure_tracked_strain(
     columns: dict[str, Any] = {
         name: np.where(is_given[1:], own, np.nan) for name, own in (values | _peaks(beats, times_s)).items()
     }
-    columns["wall_motion"] = classes_by_strain(columns["strain_percent"])
-    columns["confidence"] = np.mean([beat.tracks.strain_confidence[1:] for beat in beats], axis=0)
+    scores = scores_by_strain(columns["strain_percent"], columns[low], columns[high])
+    measures |= score_index(scores)
+    columns["wall_motion"] = classes_of(scores)
+    columns["tracking_confidence"] = np.mean([beat.tracks.strain_confidence[1:] for beat in beats], axis=0)
 
-    curves = {
-        "beat": np.repeat(np.arange(len(beats)), [len(beat.frames) for beat in beats]),
-        "frame": np.concatenate([beat.frames for beat in beats]),
-    }
-    given_curves = np.where(is_given, np.concatenate([beat.strains for beat in beats]), np.nan)
-    for place, curve in zip(("global", *PLACES), given_curves.T, strict=True):
-        curves[f"{place.replace(' ', '_')}_strain_percent"] = curve
+    given_curves = [np.where(is_given, beat.strains, np.nan) for beat in beats]
+    curves = curve_table("strain_percent", ("global", *PLACES), [beat.frames for beat in beats], given_curves)
     return Findings(measures, {"strain": columns, "wall_curves": curves}, {"tracks": [*map(_for_viewer, beats)]})
 
 
-def _tracked_beat(frames: np.ndarray, landmarks: np.ndarray, span: Span, aspect: float) -> _TrackedBeat:
+def _tracked_beat(tracks: Tracks, landmarks: np.ndarray, span: Span, aspect: float) -> _TrackedBeat:
     square = np.array([1.0, aspect])
-    tracks = track_beat(frames[span.frames], landmarks[span.frames], span.phases, span.ed, span.es, aspect)
     inner, es = tracks.points[tracks.ed :, 0] * square, tracks.es - tracks.ed
     contours, _ = wall_lines(landmarks[span.frames[[tracks.ed, tracks.es]]] * square)
     strains = np.column_stack(strain_curves(inner))

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.areas import cavity_area
+from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.function.beats import Beat
 from mce_monai.clinical.function.border_motion import measure_border_motion
 from mce_monai.clinical.function.tracked_strain import measure_tracked_strain
-from mce_monai.clinical.function.wall_scores import score_index
+from mce_monai.motion.memory import TrackMemory
 from mce_monai.motion.mesh import PLACES, SEGMENT_COUNT
 from mce_monai.motion.spans import Span, span_of_beat, without_repeats
 
@@ -30,6 +30,7 @@ def measure_wall_motion(
     times_s: np.ndarray | None = None,
     unusable: np.ndarray | None = None,
     has_speckle: bool = True,
+    memory: TrackMemory | None = None,
 ) -> Findings:
     """Measure the global longitudinal strain, and each segment's motion, over the first few regular beats.
 
@@ -42,10 +43,11 @@ def measure_wall_motion(
         times_s: the (T,) frame times in seconds, if known.
         unusable: a (T,) mask of frames that must not be followed, such as a flash or another depth.
         has_speckle: False for contrast echo, whose bubbles are new in every frame.
+        memory: that of earlier calls for the same frames and aspect, to save time.
 
     Returns:
         Nothing without a usable beat. Otherwise the measures `wall_motion_method` and `wall_motion_score_index`, the
-        table `strain` with a row for each of six segments, and the table `wall_curves` with a row for each frame.
+        table `strain` with a row for each of six segments, and the table `wall_curves` with their curves.
 
         With the method `speckle`, a segment has its end-systolic `strain_percent` with a 95% interval, its peak and a
         class, all of which are withheld where it cannot be tracked. If the wall as a whole can be, there are
@@ -64,18 +66,19 @@ def measure_wall_motion(
 
     trackable = _trackable(frames, spans) if has_speckle else []
     if trackable:
-        method, found = SPECKLE, measure_tracked_strain(frames, landmarks, trackable, aspect, times_s)
+        tracks = (memory or TrackMemory()).tracks_of(frames, landmarks, trackable, aspect)
+        method, found = SPECKLE, measure_tracked_strain(tracks, landmarks, trackable, aspect, times_s)
+        if "gls_percent" not in found.measures:
+            found.notes.append("no GLS: too little of the wall's speckle could be followed")
     else:
         method, found = BORDERS, measure_border_motion(landmarks * [1, aspect], spans)
+        cause = "systole has too few frames to follow the speckle" if has_speckle else "contrast has no lasting speckle"
+        found.notes.append(f"no strain, since {cause}; wall motion comes from the borders")
     columns: dict[str, Any] = {"place": PLACES}
     if segments:
         columns["segment"] = [*segments[:3], *segments[4:]]  # the apical cap has no strain of its own
     columns |= {"method": [method] * SEGMENT_COUNT, "strain_percent": np.full(SEGMENT_COUNT, np.nan)}
-    measures = {
-        "wall_motion_method": method,
-        "wall_motion_score_index": score_index(found.tables["strain"]["wall_motion"]),
-    }
-    return Findings(measures, {"strain": columns}) + found
+    return Findings({"wall_motion_method": method}, {"strain": columns}) + found
 
 
 def _trackable(frames: np.ndarray, spans: Sequence[Span]) -> list[Span]:

@@ -6,18 +6,26 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from mce_monai.clinical.function.intervals import OVER_VIEWS, with_intervals
+from mce_monai.clinical.function.intervals import OVER_VIEWS, ends_of, with_intervals
+from mce_monai.clinical.function.wall_scores import score_index_over
 from mce_monai.clinical.measures import PER_SURFACE, column_named
 
 
 def global_strain(views: Sequence[Mapping[str, Any]]) -> dict[str, float]:
-    """Give the mean contour strain of two or three views' measures, with its interval; nothing for fewer."""
+    """Give the mean tracked strain, the mean contour strain and the score index of several views' measures.
+
+    Each has an interval, and needs two views that have it. Neither strain ever stands in for the other.
+    """
+    measures: dict[str, float] = {}
+    if len(tracked := [view for view in views if "gls_percent" in view]) >= 2:
+        # The views share the patient's clutter and the model's habits, so their errors are not taken to cancel.
+        for name in ("gls_percent", *ends_of("gls_percent")):
+            measures[name.replace("gls", "global_strain")] = float(np.mean([view[name] for view in tracked]))
+        measures["global_strain_views"] = len(tracked)
     strains = [view["contour_strain_percent"] for view in views if view.get("contour_strain_percent") is not None]
-    if len(strains) < 2:
-        return {}
-    return with_intervals({"global_strain_percent": float(np.mean(strains))}, OVER_VIEWS) | {
-        "global_strain_views": len(strains)
-    }
+    if len(strains) >= 2:
+        measures |= with_intervals({"global_contour_strain_percent": float(np.mean(strains))}, OVER_VIEWS)
+    return measures | score_index_over(views)
 
 
 def heart_rate(views: Sequence[Mapping[str, Any]]) -> dict[str, float]:

@@ -34,7 +34,7 @@ class Viewer {
     this.control("next").onclick = () => this.step(1);
     this.control("frame").oninput = event => this.goTo(event.target.valueAsNumber);
     this.control("fit").onclick = () => this.zoomBy(0);
-    for (const name of ["contours", "segments", "uncertainty", "brightness"]) this.control(name).oninput = () => this.draw();
+    for (const name of ["contours", "segments", "tracks", "uncertainty", "brightness"]) this.control(name).oninput = () => this.draw();
     this.root.addEventListener("click", event => {
       const link = event.target.closest("[data-frame]");
       if (link) this.goTo(Number(link.dataset.frame));
@@ -85,6 +85,7 @@ class Viewer {
       d: () => this.nextMark("ed"), s: () => this.nextMark("es"), f: () => this.nextMark("flash"),
       "+": () => this.zoomBy(1.25), "=": () => this.zoomBy(1.25), "-": () => this.zoomBy(0.8), 0: toggle("fit"),
       "]": brighten(2), "[": brighten(-2), c: toggle("contours"), g: toggle("segments"), u: toggle("uncertainty"),
+      t: toggle("tracks"),
     };
   }
 
@@ -121,9 +122,19 @@ class Viewer {
     const time = this.data.times?.[this.frame];
     this.control("frame").value = this.frame;
     this.control("position").value = `frame ${this.frame}` + (time == null ? "" : `, ${time.toFixed(2)} s`);
-    this.root.querySelector(".cursor")?.setAttribute("transform", `translate(${this.data.xs[this.frame]} 0)`);
+    this.root.querySelector(".timeline .cursor")?.setAttribute("transform", `translate(${this.data.xs[this.frame]} 0)`);
+    this.markOnCurves();
     this.draw();
     this.onShow();
+  }
+
+  /** Moves the cursor of the segments' curves, and hides it outside their beat. */
+  markOnCurves() {
+    const chart = this.root.querySelector("#wall-curves");
+    if (!chart) return;
+    const x = JSON.parse(chart.dataset.xs)[this.frame], cursor = chart.querySelector(".cursor");
+    cursor.setAttribute("visibility", x === undefined ? "hidden" : "visible");
+    cursor.setAttribute("transform", `translate(${x ?? 0} 0)`);
   }
 
   goTo(frame) {
@@ -216,6 +227,7 @@ class Viewer {
     }
     Object.assign(context, {globalAlpha: 1, globalCompositeOperation: "source-over", lineJoin: "round"});
     if (this.control("contours").checked) this.drawContours();
+    if (this.control("tracks").checked) this.drawTracks();
     this.onDraw();
     canvas.dataset.drawn = this.frame;
   }
@@ -237,6 +249,14 @@ class Viewer {
     this.data.sides.forEach((name, side) => this.text(name, side ? beyond(43, 71, [52, 0]) : beyond(71, 43, [52, 0])));
     const quality = this.data.quality?.[this.frame];
     if (quality != null) this.text(this.data.traced?.[this.frame] ? "traced" : `quality ${quality.toFixed(2)}`, [10, 16], "left");
+  }
+
+  drawTracks() {
+    for (const [x, y, confidence] of this.data.tracks?.[this.frame] ?? []) {
+      this.context.beginPath();
+      this.context.arc(...this.toScreen([[x, y]])[0], 2, 0, 2 * Math.PI);
+      Object.assign(this.context, {fillStyle: `hsl(${120 * confidence} 100% 55%)`}).fill();
+    }
   }
 
   drawSegments(points) {
