@@ -3,6 +3,7 @@
 import argparse
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -118,19 +119,40 @@ def is_wrong(result: Result, plain: Result) -> bool:
     )
 
 
+def report_checks(outcomes: list[tuple[Result, bool]]) -> None:
+    """Print how many wrong results each check flags, how many it alone flags, and how many right ones."""
+    print(
+        "\n| check | wrong results flagged | by it alone | right results flagged | by it alone |\n" + "| --- " * 5 + "|"
+    )
+    for code in sorted({code for result, _ in outcomes for code in result.reason_codes}):
+        flagged = [(wrong, len(result.reasons)) for result, wrong in outcomes if code in result.reason_codes]
+        cells = []
+        for kind in (True, False):
+            cells += [sum(wrong == kind for wrong, _ in flagged), flagged.count((kind, 1))]
+        print(f"| `{code}` |", " | ".join(map(str, cells)), "|")
+    print("\n| tracks less contours, EF points | `ok` and right | `ok` and wrong |\n" + "| --- " * 3 + "|")
+    gaps = [(abs(r.measures.get("ef_disagreement_percent", 0)), wrong) for r, wrong in outcomes if r.status == "ok"]
+    for limit in (5, 8, 10, 15):
+        right, wrong = (sum(gap > limit and is_off == kind for gap, is_off in gaps) for kind in (False, True))
+        print(f"| over {limit} | {right} | {wrong} |")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sequences", type=Path, help="CAMUS's half sequences, with their label maps")
     parser.add_argument("--model", type=Path)
     options = parser.parse_args()
     counts: dict[str, Counter] = defaultdict(Counter)
+    outcomes = []
     for case in find_annotations(options.sequences):
         plain = analyse(heart := Heart(case), Edited(heart.plain), options.model)
         counts["unedited"][plain.status] += 1
         for name, edit in EDITS.items():
             result = analyse(heart, edit(heart), options.model)
+            outcomes.append((replace(result, outcome=None), is_wrong(result, plain)))
             counts[name]["wrong" if result.status == "ok" and is_wrong(result, plain) else result.status] += 1
     counts["all edits"] = sum((counts[name] for name in EDITS), Counter())
     print("| clips | `ok` and right | `ok` and wrong | `review` | `failed` |\n" + "| --- " * 5 + "|")
     for name, count in counts.items():
         print(f"| {name} |", " | ".join(str(count[status]) for status in ("ok", "wrong", "review", "failed")), "|")
+    report_checks(outcomes)

@@ -192,8 +192,16 @@ _CONTOURS = (
         "{white_share:.0%} of the wall is white; the gain is too high to see its border",
     ),
     Check(
+        "too_dark",
+        "the median grey level of the wall or of the blood beside it, whichever is brighter",
+        Limit("border_level", "<", 20),
+        "a reader can hardly see such a border; the darkest of 40 real clips from other scanners has 34",
+        "the picture is too dark to check its border (grey level {border_level:.0f} of 255)",
+    ),
+    Check(
         "wall_goes_dark",
-        "in a clip without a flash, the share of frames in which a stretch of wall has under 0.4 of its brightness",
+        "in a clip without a flash, the share of frames in which a stretch of wall has under 0.4 of its usual "
+        "brightness at that phase of the beat",
         Limit("dark_share", ">=", 0.1),
         _OTHER_PATIENTS,
         "a stretch of the wall goes dark in {dark_frames} of {frames} frames",
@@ -249,6 +257,15 @@ _BEATS = (
         Limit("ef_spread", ">", 15),
         _JUDGED,
         "the EF differs by about {ef_spread:.0f} points between beats",
+    ),
+    Check(
+        "low_ef_spread",
+        "the same spread as a share of the beats' mean EF, since a few points are much of a low one",
+        Limit("ef_spread_share", ">", 0.4),
+        _JUDGED,
+        "the EF differs by about {ef_spread:.0f} points between beats, which is {ef_spread_share:.0%} of it",
+        only_if=Limit("ef_spread", ">", 8),
+        unless=("ef_spread",),
     ),
     Check(
         "partial_beat",

@@ -11,6 +11,7 @@ _ZOOMS = np.exp(np.linspace(-0.6, 0.6, 49))
 _LEAST_CHANGE = 0.06  # of the logarithm; beating and breathing explain less
 _SETTLED = 24  # frames
 _LEAST_EARLY_CHANGE = 0.085  # with fewer on one side, their mean still shows a phase of the beat
+_LEAST_SIDE = 3  # frames; fewer cannot show that a change lasts
 _SUSPICIOUS_JUMP = 1.3  # times the usual difference between two frames
 _MOST_SUSPECTS = 12
 _EXPLAINED = 0.75  # a zoom must leave at most this share of what a mere shift leaves unexplained
@@ -41,6 +42,8 @@ def magnifications(frames: np.ndarray, skipped: np.ndarray | None = None) -> np.
     def change_after(index: int) -> float:
         # Between two frames a contraction can pass for a zoom, but not between the means of the beats on either side.
         sides = small[max(index + 1 - _SETTLED, 0) : index + 1], small[index + 1 : index + 1 + _SETTLED]
+        if min(map(len, sides)) < _LEAST_SIDE:
+            return 1.0
         least = _LEAST_CHANGE if min(map(len, sides)) == _SETTLED else _LEAST_EARLY_CHANGE
         if abs(np.log(zoom := _zoom_between(small[index], small[index + 1]))) <= least:
             return 1.0

@@ -17,7 +17,7 @@ from mce_monai.clinical.function.ventricle import measure_function
 from mce_monai.clinical.function.wall_motion import measure_wall_motion
 from mce_monai.clinical.perfusion.analysis import Protocol, measure_perfusion
 from mce_monai.clinical.perfusion.echo_power import log_compressed, shown_powers
-from mce_monai.clinical.perfusion.flash import flash_frames
+from mce_monai.clinical.perfusion.flash import flash_frames, unrecorded_flash_end
 from mce_monai.clinical.quality.contours import DOUBTFUL_QUALITY, assess_contours, lost_frames
 from mce_monai.clinical.quality.coverage import assess_coverage, assess_visibility
 from mce_monai.clinical.quality.recognition import Recognition, assess_view
@@ -93,7 +93,8 @@ def measure_clip(
     )
     findings += fit_findings(contours)
     refuse_unmeasurable(findings.signs)
-    findings += opinion_findings(contours) + coverage_findings(scan, contours) + function_findings(contours, edits)
+    findings += opinion_findings(contours) + coverage_findings(scan, contours)
+    findings += function_findings(contours, edits, _unrecorded_flash(scan, search, contours))
     findings += atrium_findings(scan, contours, findings)
     findings += strain_findings(scan, contours, findings, view, search.modality, memory)
     findings += area_findings(contours)
@@ -146,8 +147,11 @@ def coverage_findings(scan: Scan, contours: Contours) -> Findings:
     return coverage + assess_visibility(scan.frames, contours.landmarks, _flash_of(scan, contours))
 
 
-def function_findings(contours: Contours, edits: Edits = NO_EDITS) -> Findings:
-    """Measure the beats, the heart rate, single-plane volumes and EF, mass, wall thickness and contour strain."""
+def function_findings(contours: Contours, edits: Edits = NO_EDITS, gap_end: int | None = None) -> Findings:
+    """Measure the beats, the heart rate, single-plane volumes and EF, mass, wall thickness and contour strain.
+
+    If the recording paused for a flash, `gap_end` is the first frame after it. The beat across it does not count.
+    """
     calibration, fit = contours.calibration, contours.fit
     in_widths, scale = contours.landmarks @ calibration.to_square, calibration.pixel_width_mm or 1.0
     points = in_widths * scale
@@ -157,6 +161,7 @@ def function_findings(contours: Contours, edits: Edits = NO_EDITS) -> Findings:
         in_mm=calibration.is_in_mm,
         times_s=calibration.times_s,
         unusable=contours.flash,
+        gap_end=gap_end,
         r_waves_s=calibration.r_waves_s,
         magnification=contours.magnification,
         uncertainty=None if fit is None else fit.uncertainty_px * scale,
@@ -253,6 +258,12 @@ def _curve_doubt(scan: Scan, settings: PerfusionSettings) -> str | None:
 
 def _flash_of(scan: Scan, contours: Contours) -> np.ndarray:
     return flash_frames(scan.frames) if contours.flash is None else contours.flash
+
+
+def _unrecorded_flash(scan: Scan, search: Search, contours: Contours) -> int | None:
+    if search.modality == "bmode" or search.flash.any() or len(scan.frames) == 1:
+        return None
+    return unrecorded_flash_end(scan.frames, contours.landmarks)
 
 
 def _used_beats(function: Findings) -> list[Beat]:

@@ -7,6 +7,7 @@ from scipy.signal import find_peaks
 USUAL_BEAT_S = 0.85
 _TRIGGERED_INTERVAL_S = 0.25
 _SHORTEST_BEAT = 0.32  # of the usual one
+_REBOUND_WITHIN, _REBOUND_DEPTH = 0.45, 0.55  # of the usual beat, and of the contraction before it
 LEAST_SWING = 0.03  # of the area; less is the contour's own noise
 _FALL_SHARE = 0.23  # how much of a beat the cavity takes for the middle four fifths of its contraction
 
@@ -35,8 +36,16 @@ def end_systoles(area: np.ndarray, times_s: np.ndarray | None) -> np.ndarray:
     padded = np.pad(smooth, 1, constant_values=smooth.max())
     prominence = 0.35 * np.ptp(np.percentile(smooth, [5, 95]))
     found = find_peaks(-padded, prominence=prominence, distance=max(1, _SHORTEST_BEAT * scale))[0] - 1
-    found = found[(found > 0) & (found < len(area) - 1)]
+    found = _without_rebounds(found[(found > 0) & (found < len(area) - 1)], smooth, scale)
     return np.array([frame - 1 + area[frame - 1 : frame + 2].argmin() for frame in found], int)
+
+
+def _without_rebounds(minima: np.ndarray, area: np.ndarray, beat: float) -> np.ndarray:
+    """A shallow dip soon after a deep one is a pause in filling, which stands out where the heart contracts little."""
+    depths = area.max() - area[minima]
+    is_rebound = np.zeros(len(minima), bool)
+    is_rebound[1:] = (np.diff(minima) < _REBOUND_WITHIN * beat) & (depths[1:] < _REBOUND_DEPTH * depths[:-1])
+    return minima[~is_rebound]
 
 
 def beat_frames(area: np.ndarray, times_s: np.ndarray | None) -> float:

@@ -7,13 +7,14 @@ import numpy as np
 from mce_monai.clinical.findings import Findings
 from mce_monai.clinical.function.discs import Discs, disc_volume, discs_in, mean_discs
 from mce_monai.clinical.quality.coverage import unseen_share
-from mce_monai.imaging.polygons import signed_area
+from mce_monai.imaging.polygons import signed_area, signed_distance
 from mce_monai.shape.cycle import end_systoles
 from mce_monai.shape.landmarks import base_of, cavity_length
 
 _MOST_BEATS = 10
 _NEAR_ES = 2  # frames
 _MOST_UNSEEN, _WALL_SEEN = 0.2, 0.015  # of the outline; in lengths of the ventricle
+_ROOF_SHARE, _ROOF_SEEN = 0.35, 0.02  # likewise
 
 
 def atrium_frames(area: np.ndarray, times_s: np.ndarray | None) -> np.ndarray:
@@ -40,11 +41,7 @@ def measure_atrium(outlines: np.ndarray, landmarks: np.ndarray, es_frames: Seque
     nearest = [
         drawn[np.abs(drawn - es).argmin()] for es in es_frames if len(drawn) and np.abs(drawn - es).min() <= _NEAR_ES
     ]
-    whole = [
-        frame
-        for frame in nearest
-        if unseen_share(outlines[frame], fan, _WALL_SEEN * cavity_length(landmarks[frame])) <= _MOST_UNSEEN
-    ]
+    whole = [frame for frame in nearest if _is_whole(outlines[frame], landmarks[frame], fan)]
     if not whole:
         cause = "it is not whole in the picture" if nearest else "none was outlined at ES"
         return Findings(notes=[f"no size of the left atrium: {cause}"] if es_frames else [])
@@ -53,6 +50,14 @@ def measure_atrium(outlines: np.ndarray, landmarks: np.ndarray, es_frames: Seque
     return Findings(
         {"atrium_area_mm2": area_mm2, "atrium_volume_ml": volume_ml}, details={"atrium_discs": mean_discs(discs)}
     )
+
+
+def _is_whole(outline: np.ndarray, landmarks: np.ndarray, fan: np.ndarray) -> bool:
+    """Where the sector cuts the atrium off, the network draws a roof just inside the edge."""
+    length, reach = cavity_length(landmarks), np.linalg.norm(outline - base_of(landmarks), axis=1)
+    roof = outline[reach >= np.quantile(reach, 1 - _ROOF_SHARE)]
+    has_roof = signed_distance(fan, *roof.T).min() >= _ROOF_SEEN * length
+    return bool(has_roof and unseen_share(outline, fan, _WALL_SEEN * length) <= _MOST_UNSEEN)
 
 
 def _discs_of(outline: np.ndarray, mitral_middle: np.ndarray) -> Discs:

@@ -13,6 +13,7 @@ _STEADY, _STEADY_SHARE = 0.06, 0.5  # in a regular rhythm, so many beats differ 
 _SEEN_FILLING = 0.1  # of the swing: a cavity that rose by this much before a maximum has shown its ED
 _NEXT_CONTRACTION = 0.3  # of the swing; the pause in diastole falls by less
 _FULL = 0.85  # of the swing
+_FILLED_AT_PAUSE, _PAUSE_SPEED = 0.4, 0.6  # of the swing, and of the fastest filling
 _SHORTEST_LOOP_S = 0.4
 _R_WAVE_REACH_S = 0.08
 
@@ -140,7 +141,16 @@ def _shows_first_ed(area: np.ndarray, times_s: np.ndarray | None, ed: int, systo
     starts_slowly = len(falls) > 0 and falls[0] < 0.75 * falls.max()
     is_long = times_s is None or np.ptp(times_s) >= _SHORTEST_LOOP_S
     refills = area[es:].max() - area[es]
-    return bool(starts_slowly and is_long and 0.7 * swing < refills < swing / _FULL and es < 0.65 * len(area))
+    is_loop = is_long and refills < swing / _FULL and es < 0.65 * len(area)
+    return bool(is_loop and ((starts_slowly and refills > 0.7 * swing) or _is_fuller_than_pause(area, ed, es)))
+
+
+def _is_fuller_than_pause(area: np.ndarray, ed: int, es: int) -> bool:
+    """Filling pauses before the atrium contracts, so a first frame that is clearly fuller than that is at an ED."""
+    swing, rises = area[ed] - area[es], np.diff(area[es:])
+    filled = area[es:-1] - area[es]
+    pauses = np.flatnonzero((filled > _FILLED_AT_PAUSE * swing) & (rises < _PAUSE_SPEED * rises.max()))
+    return len(pauses) > 0 and bool(filled[pauses[0]] < _FULL * swing)
 
 
 def _shows_es(area: np.ndarray, ed: int, es: int, *, is_last: bool) -> bool:

@@ -104,7 +104,8 @@ def counted_beats(
         findings.notes.append(f"the rhythm is irregular, and the result is {averaged}")
     else:
         fractions = [100 * (1 - (area[beat.es] / area[beat.ed]) ** 1.5) for beat in used]
-        findings.signs["ef_spread"] = np.ptp(np.percentile(fractions, [10, 90]))
+        spread = np.ptp(np.percentile(fractions, [10, 90]))
+        findings.signs |= {"ef_spread": spread, "ef_spread_share": spread / max(np.mean(fractions), 1)}
     if found.rhythm.name == ECTOPIC and not given:
         findings.notes.append("ectopic beats, and the beat after each, are left out")
     findings.signs |= _signs_of_set_beats(used, unedited, found.beats, area)

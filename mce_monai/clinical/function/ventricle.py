@@ -31,6 +31,7 @@ def measure_function(
     in_mm: bool,
     times_s: np.ndarray | None = None,
     unusable: np.ndarray | None = None,
+    gap_end: int | None = None,
     given: Sequence[Beat] = (),
     r_waves_s: np.ndarray | None = None,
     magnification: np.ndarray | None = None,
@@ -49,6 +50,7 @@ def measure_function(
         times_s: the (T,) frame times in seconds, if known.
         unusable: a (T,) mask of flash frames. A beat that is found with one from just before its ED to just after its
             ES is left out.
+        gap_end: the first frame after a pause in the recording. The beat across it is left out likewise.
         given: beats to use instead of searching for them.
         r_waves_s: when the ECG had its R waves.
         magnification: (T,) each frame's scale against the first. Only beats at one scale count, and only frames at the
@@ -82,6 +84,9 @@ def measure_function(
     curve = area if beat_curve is None else beat_curve
     if lost is not None:  # the pull towards the mean keeps a lost frame at either end from tying with its neighbour
         curve = bridged(curve, lost) + 0.01 * lost * (curve.mean() - bridged(curve, lost))
+    if gap_end is not None:
+        is_at_gap = np.arange(len(curve)) == gap_end
+        unusable = is_at_gap if unusable is None else unusable | is_at_gap
     found = find_beats(curve, times_s, r_waves_s, unusable, changes)
     beats, of_beats = counted_beats(found, area, times_s, given, edits, curve)
     findings += of_beats

@@ -12,6 +12,7 @@ _WALL_SEEN = 0.035  # in cavity lengths; a border is placed by the tissue that l
 _ATRIUM_SEEN = 0.1  # the same for the mitral plane, which the picture's lower edge is easily mistaken for
 _WHOLE_WALL = 0.1  # in cavity lengths
 _STRETCHES, _LEAST_LIT, _SHADOWED = 8, 20, 0.4
+_PHASES = 3
 _POINTS, _LOWER_POINTS = 100, 33
 
 
@@ -47,7 +48,7 @@ def assess_coverage(landmarks: np.ndarray, fan: np.ndarray) -> Findings:
 
 
 def assess_visibility(frames: np.ndarray, landmarks_px: np.ndarray, flash: np.ndarray) -> Findings:
-    """Take the signs of whether the wall is lost in white, or a shadow passes over it.
+    """Take the signs of whether the wall is lost in white or in black, or a shadow passes over it.
 
     Args:
         frames: the (T, H, W) 8-bit frames.
@@ -62,12 +63,23 @@ def assess_visibility(frames: np.ndarray, landmarks_px: np.ndarray, flash: np.nd
     x, y = np.moveaxis(np.clip(np.rint(places), 0, np.array(frames.shape[:0:-1]) - 1).astype(int), -1, 0)
     levels = frames[:, y, x][~flash]
     signs = {"white_share": np.mean(levels[..., 3:8] >= 250)}
+    # Under contrast it is the cavity that shows the border.
+    signs["border_level"] = max(np.median(levels[..., 3:8].mean(axis=-1)), np.median(levels[..., 0]))
     stretches = levels.reshape(len(levels), _STRETCHES, -1).mean(axis=2)
-    lit = np.percentile(stretches, 75, axis=0)
+    lit = _usual_at_each_phase(stretches, cavity_area(landmarks_px[~flash]))
     is_dark = ((stretches < _SHADOWED * lit) & (lit > _LEAST_LIT)).any(axis=1)
     if not flash.any():
         signs |= {"dark_share": is_dark.mean(), "dark_frames": is_dark.sum(), "frames": len(is_dark)}
     return Findings(signs=signs)
+
+
+def _usual_at_each_phase(levels: np.ndarray, area: np.ndarray) -> np.ndarray:
+    """The bright quartile of (T, N) levels among frames with a like cavity, since a wall may fade with every beat."""
+    phases = np.digitize(area, np.linspace(*np.percentile(area, [5, 95]), _PHASES + 1)[1:-1])
+    usual = np.empty_like(levels)
+    for phase in np.unique(phases):
+        usual[phases == phase] = np.percentile(levels[phases == phase], 75, axis=0)
+    return usual
 
 
 def _evenly_spaced(line: np.ndarray) -> np.ndarray:
