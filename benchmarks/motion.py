@@ -3,6 +3,7 @@
 import argparse
 import pickle
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -287,22 +288,38 @@ def cpu_seconds(job: Callable[..., object], *arguments: object) -> float:
     return min(times)
 
 
-def cost(options: argparse.Namespace) -> None:
+def seconds_a_frame(heart: Heart) -> np.ndarray:
     """Time all of `measure_wall_motion` for one beat, and plain flow for the same frames in the tracker's crop."""
+    beat, area = next(beat for beat in heart.beats if beat.regular), cavity_area(heart.landmarks)
+    crop, _ = cropped(heart, span_of_beat(beat.ed, beat.es, area, heart.times_s, area > 0).frames)
+    cv2.setNumThreads(1)
+    with threadpool_limits(1):
+        return np.array([cpu_seconds(replace(heart, beats=[beat]).measured), cpu_seconds(farneback, crop)]) / len(crop)
+
+
+def repeats(options: argparse.Namespace) -> None:
+    """Repeated takes of one view of one person, as `PERSON/NUMBER_VIEW/` folders of frames beside CAMUS."""
+    pipeline, takes = Pipeline("segment", frame_folders="always"), {}
+    for folder in sorted((options.dataset_dir.parent / "repeats").glob("*/*_A[24]C")):
+        takes.setdefault((folder.parent.name, folder.name[-3:]), []).append(pipeline(folder))
+    results = [result for own in takes.values() for result in own]
+    efs = [np.array([result.measures["ef_percent"] for result in own]) for own in takes.values()]
+    scatter = np.sqrt(sum(np.sum((own - own.mean()) ** 2) for own in efs) / (len(results) - len(efs)))
+    print(
+        f"\n{sum(own.status == 'ok' for own in results)} of {len(results)} takes are ok; EF scatters by {scatter:.2f}."
+    )
+    print(Counter(code for result in results for code in result.reason_codes))
+    print(Counter(name for result in results for name in result.tables.get("strain", {}).get("wall_motion", ())))
+
+
+def cost(options: argparse.Namespace) -> None:
     table("processor time", "ms a frame", "Farnebäck's", "ours / its, in all", "median", "worst")
     groups = {
         "real half beats": real_hearts(options.dataset_dir / "sequences"),
         f"simulated beats over {options.split}": simulated_hearts(options, "motion", min(options.count, 30)),
     }
     for name, hearts in groups.items():
-        times_ms = []
-        for heart in hearts:
-            beat, area = next(beat for beat in heart.beats if beat.regular), cavity_area(heart.landmarks)
-            crop, _ = cropped(heart, span_of_beat(beat.ed, beat.es, area, heart.times_s, area > 0).frames)
-            with threadpool_limits(1):
-                both = [cpu_seconds(replace(heart, beats=[beat]).measured), cpu_seconds(farneback, crop)]
-            times_ms.append(1000 * np.array(both) / len(crop))
-        ours, its = np.transpose(times_ms)
+        ours, its = 1000 * np.transpose([seconds_a_frame(heart) for heart in hearts])
         row(name, ours.mean(), its.mean(), ours.sum() / its.sum(), np.median(ours / its), np.max(ours / its))
 
 
@@ -362,7 +379,7 @@ def edits(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (known_motion, contrast, tracings, cost, edits)}
+    parts = {part.__name__: part for part in (known_motion, contrast, tracings, repeats, cost, edits)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset_dir", type=Path, help="CAMUS, with train/, valid/ and sequences/")
     parser.add_argument("--split", choices=FIRST_SEEDS, default="valid", help="the anatomy; choose settings on train")

@@ -17,6 +17,7 @@ import numba
 import numpy as np
 import pydicom
 import torch
+from motion import Heart, seconds_a_frame
 from skimage.graph import MCP_Geometric
 from skimage.restoration import denoise_nl_means
 from sklearn.ensemble import RandomForestClassifier
@@ -32,6 +33,8 @@ from timing import (
     seconds,
 )
 
+from mce_monai import Pipeline
+from mce_monai.clinical.function.beats import Beat
 from mce_monai.compiled import thread_count
 from mce_monai.datasets.simulated_clips import write_simulated_clips
 from mce_monai.datasets.simulated_volumes import write_simulated_volumes
@@ -183,6 +186,15 @@ def perfusion(folder: Path) -> None:
     report(job, elapsed - start_up, "playing it", count / 30)
 
 
+def tracking(folder: Path) -> None:
+    """All of a beat's wall motion, against plain flow one way in the same crop; both on one thread."""
+    result = Pipeline("segment", spacing_mm=0.48, frame_rate=30)(frames := np.tile(real_cine(), (2, 1, 1)))
+    beat = Beat(result.tables["beats"]["ed_frame"][0], result.tables["beats"]["es_frame"][0])
+    heart = Heart(frames, np.array([0.48, 0.48]), np.arange(len(frames)) / 30, result.landmarks, [beat], {})
+    ours, peer = seconds_a_frame(heart)
+    report("Tracking a 600 x 500 clip, a frame, in processor time", ours, "OpenCV's Farnebäck flow", peer)
+
+
 def long_clip(folder: Path) -> None:
     """Pages of the clip's temporary file count as resident, although the system may take them back at any time."""
     path, own, start = save_cine(folder / "long.dcm", real_cine((800, 600)), 150), [], time.perf_counter()
@@ -202,7 +214,7 @@ def long_clip(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (frames_2d, volumes, perfusion, long_clip)}
+    parts = {part.__name__: part for part in (frames_2d, tracking, volumes, perfusion, long_clip)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     print(

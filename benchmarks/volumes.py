@@ -9,6 +9,7 @@ from function_accuracy import dice
 from scipy.spatial.transform import Rotation
 
 from mce_monai import Pipeline, Result
+from mce_monai.clinical.function.intervals import IN_3D
 from mce_monai.datasets.simulated_volumes import write_simulated_volumes
 
 
@@ -40,10 +41,13 @@ def ends_of_beat(pipeline: Pipeline, name: str, own: list[Path], *, lone: bool =
         )
     scores, is_ok, *volumes = np.moveaxis(np.array(rows, float), 2, 0)
     found, true = (100 * (1 - size[:, 1] / np.maximum(size[:, 0], 1)).clip(0, 1) for size in volumes)
+    errors = np.column_stack([np.log(volumes[1] / np.maximum(volumes[0], 1)), true - found])
+    covered = np.mean(np.abs(errors) <= [IN_3D[key] for key in ("edv_ml", "esv_ml", "ef_percent")], axis=0)
     print(
         f"| {name} | {scores[:, 0].mean():.3f}, {scores[:, 1].mean():.3f} | {np.percentile(scores, 5):.2f} "
         f"| {np.abs(found - true).mean():.1f} | {np.corrcoef(found, true)[0, 1]:.2f} "
-        f"| {is_ok.mean():.0%} | {np.mean(is_ok * (scores < 0.8)):.0%} |",
+        f"| {is_ok.mean():.0%} | {np.mean(is_ok * (scores < 0.8)):.0%} "
+        f"| {', '.join(f'{own:.0%}' for own in covered)} |",
         flush=True,
     )
 
@@ -91,7 +95,11 @@ if __name__ == "__main__":
         hearts(options.folder, options.camus),
         Pipeline("segment3d", model=options.model, stop_after_stage=options.stages),
     )
-    print("| volumes | Dice at ED, ES | 5th percentile | EF error | EF r | ok | ok below 0.8 |\n" + "| --- " * 7 + "|")
+    print(
+        "| volumes | Dice at ED, ES | 5th percentile | EF error | EF r | ok | ok below 0.8 | covered |\n"
+        + "| --- " * 8
+        + "|"
+    )
     for name, own in sets.items():
         ends_of_beat(pipeline, name, own, lone=options.lone)
     if not options.quick:

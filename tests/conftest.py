@@ -57,6 +57,16 @@ def flash_clip(tmp_path_factory, cli):
 
 
 @pytest.fixture(scope="session")
+def speckle_clip(tmp_path_factory, cli):
+    """One simulated B-mode beat, with its true motion beside it."""
+    folder = tmp_path_factory.mktemp("speckle")
+    assert (
+        cli("simulate", "motion", "-o", folder, "--seed", 1, "--beats", 1, "--frame-rate", 36, "--lesion", "still") == 0
+    )
+    return next(folder.glob("*.dcm"))
+
+
+@pytest.fixture(scope="session")
 def heart(tmp_path_factory, cli):
     """The folder of a simulated heart, with its ED and ES volumes, its beat and their true masks."""
     folder = tmp_path_factory.mktemp("heart")

@@ -38,6 +38,8 @@ class Interval:
     """How much of that is left when two views are combined."""
     over_views: float | None = None
     """The half-width of what has an interval only when several views are combined."""
+    in_3d: float | None = None
+    """The half-width in 3D echo, round the true value of synthetic volumes; from `benchmarks/volumes.py`."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Measure:
     """Whether it is checked in the ES frame, and not in the ED frame."""
 
 
-_TRACER = "a tracer's value for the same beats"
+_TRACER = "a tracer's value for the same beats; in 3D, the true value of synthetic hearts"
 _TRACER_OVER_VIEWS = "a tracer's value, over two views or more"
 _REFILL = Interval("the fit's scatter, time zero and the contour")
 _RESERVE = Interval("both clips' errors, and placing the probe again")
@@ -64,9 +66,20 @@ _MAIN = Use.HEADLINE | Use.STUDY | Use.AGREEMENT
 _THICK = "The model traces walls thick, so clinical limits do not apply."
 
 _FUNCTION = (
-    Measure("ef_percent", "EF", "%", "Ejection fraction.", Interval(_TRACER, 12.7, 0.74), _MAIN, is_at_es=True),
-    Measure("edv_ml", "EDV", "mL", "End-diastolic volume; in 2D by 20 discs.", Interval(_TRACER, 0.28, 0.83), _MAIN),
-    Measure("esv_ml", "ESV", "mL", "End-systolic volume, likewise.", Interval(_TRACER, 0.36, 0.82), _MAIN, True),
+    Measure(
+        "ef_percent", "EF", "%", "Ejection fraction.", Interval(_TRACER, 12.7, 0.74, in_3d=11), _MAIN, is_at_es=True
+    ),
+    Measure(
+        "edv_ml",
+        "EDV",
+        "mL",
+        "End-diastolic volume; in 2D by 20 discs.",
+        Interval(_TRACER, 0.28, 0.83, in_3d=0.14),
+        _MAIN,
+    ),
+    Measure(
+        "esv_ml", "ESV", "mL", "End-systolic volume, likewise.", Interval(_TRACER, 0.36, 0.82, in_3d=0.25), _MAIN, True
+    ),
     Measure("stroke_volume_ml", "Stroke volume", "mL", "EDV less ESV.", is_at_es=True),
     Measure(
         "mass_g",
@@ -198,7 +211,12 @@ _WALL_MOTION = (
 _SIZES = (
     Measure("volume_ml", "Volume", "mL", "A frame's cavity, by 20 discs.", uses=Use.HEADLINE | Use.AGREEMENT),
     Measure(
-        "cavity_volume_ml", "Cavity volume", "mL", "A 3D cavity, from its mask.", uses=Use.HEADLINE | Use.AGREEMENT
+        "cavity_volume_ml",
+        "Cavity volume",
+        "mL",
+        "A 3D cavity, from its mask.",
+        Interval("the true volume of synthetic hearts", in_3d=0.25),
+        uses=Use.HEADLINE | Use.AGREEMENT,
     ),
     Measure("long_axis_mm", "Long axis", "mm", "From the middle of a frame's mitral plane to its apex."),
     Measure("wall_thickness_mm", "Wall thickness", "mm", f"A frame's mean thickness of the wall. {_THICK}"),

@@ -9,6 +9,7 @@ from nibabel.orientations import inv_ornt_aff, io_orientation
 
 from mce_monai.autocontext.assessment import assess_region
 from mce_monai.clinical.findings import Findings
+from mce_monai.clinical.function.intervals import IN_3D, with_intervals
 from mce_monai.clinical.function.sizes import measure_volumes
 from mce_monai.errors import InputError
 from mce_monai.imaging.intensity import to_bytes
@@ -137,6 +138,9 @@ def measure_scan(
 ) -> Findings:
     """Take every measure and sign of a segmented scan. It `is_expected` if its pair's ED volume shows the structure."""
     findings = size_findings(masks, scan.file_grid.affine, model.settings["outputs"], scan.times_s, scan.is_in_mm)
+    if model.faces_probe:
+        findings.measures = with_intervals(findings.measures, IN_3D)
+        findings.details["half_widths"] = IN_3D
     least_contrast = float(model.least_contrast)
     return findings + region_findings(scan, maps, least_contrast, is_echo=model.faces_probe, is_expected=is_expected)
 

@@ -15,7 +15,7 @@ from mce_monai.io.reader import read_clip
 
 
 @pytest.fixture(scope="module")
-def results(flash_clip, heart):
+def results(flash_clip, speckle_clip, heart):
     """The measures and tables of each kind of result, by what it is."""
     frames, scale = read_clip(CINE).frames, {"spacing_mm": 1.02, "frame_rate": 30}
     pair = mce_monai.segment([frames, frames[:, :, 1:]], biplane=True, **scale)
@@ -28,6 +28,7 @@ def results(flash_clip, heart):
         "traced picture": mce_monai.segment(frames[0], segmentation=other_mask, **scale),
         "another model's picture": mce_monai.segment(frames[0], masks=other_mask, **scale),
         "clip": pair.partner,
+        "tracked clip": mce_monai.segment(speckle_clip),
         "biplane pair": pair,
         "flash clip": mce_monai.perfusion(flash_clip, view="A4C", dynamic_range_db=50),
         "volume": volumes.partner,
@@ -45,7 +46,11 @@ def study_columns(results, tmp_path_factory, cli):
     assert cli("study", folder / "table.csv", "-o", folder / "out", "--no-report") == 0
     clip = results["flash clip"]
     segments = [row | {"view": "A4C"} for row in rows_of(clip.tables["perfusion"])]
-    over_clips = global_strain([clip.measures] * 2) | heart_rate([clip.details]) | merge_views(segments, segments)[0]
+    over_clips = (
+        global_strain([results["tracked clip"].measures] * 2)
+        | heart_rate([clip.details])
+        | merge_views(segments, segments)[0]
+    )
     return {*read_csv(folder / "out" / "study.csv")[0], *over_clips}
 
 

@@ -6,8 +6,11 @@ from scipy import signal
 
 from mce_monai.clinical.function.beats import Beat
 from mce_monai.clinical.function.wall_motion import measure_wall_motion
+from mce_monai.clinical.function.wall_scores import classes_of, score_index, scores_by_strain
+from mce_monai.clinical.function.whole_heart import global_strain
 from mce_monai.clinical.segments import segments_in
 from mce_monai.io.files import plain
+from mce_monai.motion import memory
 from mce_monai.motion.mesh import wall_lines
 from mce_monai.shape.landmarks import MIRRORED
 from mce_monai.simulate.flash_clip import Anatomy
@@ -79,8 +82,9 @@ def test_points_follow_the_muscle_through_its_depth_and_come_back(heart):
     moves_mm = (tracks["points"] - tracks["points"][0]) * heart.clip.anatomy.spacing_mm
     errors_mm = np.linalg.norm(moves_mm - (true - true[0]), axis=-1)
     assert errors_mm.mean(axis=2).max() < 1.2 and np.linalg.norm(true - true[0], axis=-1).max() > 8
-    assert np.array_equal(curves["frame"], tracks["frames"]) and abs(curves["global_strain_percent"][-1]) < 1
-    assert curves["global_strain_percent"].min() == pytest.approx(found.measures["gls_percent"])
+    whole = curves["strain_percent"][curves["place"] == "global"]
+    assert np.array_equal(curves["frame"][::7], tracks["frames"]) and abs(whole[-1]) < 1
+    assert whole.min() == pytest.approx(found.measures["gls_percent"])
     assert plain(found.details) and plain(found.tables)
 
 
@@ -92,7 +96,8 @@ def test_a_wall_without_speckle_is_withheld_and_the_rest_is_not(heart):
     table, confidence = found.tables["strain"], found.details["tracks"][0]["confidence"]
     assert np.isnan(table["strain_percent"][4:]).all() and table["wall_motion"][4:] == [None, None]
     assert table["strain_percent"][:2] == pytest.approx(heart.strains[:2], abs=4)
-    assert np.isnan(found.tables["wall_curves"]["right_middle_strain_percent"]).all()
+    curves = found.tables["wall_curves"]
+    assert np.isnan(curves["strain_percent"][curves["place"] == "right middle"]).all()
     assert confidence[:, :12].mean() > confidence[:, 25:].mean() + 0.1
 
 
@@ -164,7 +169,9 @@ def test_without_speckle_the_borders_show_a_still_segment(heart, cause):
     )
     table = found.tables["strain"]
     assert found.measures["wall_motion_method"] == "borders" and "gls_percent" not in found.measures
-    assert [place for place, name in enumerate(table["wall_motion"]) if name != "normal"] == heart.lesion
+    assert [table["border_contraction_percent"].argmin()] == heart.lesion and table["wall_motion"].count("normal") >= 4
+    assert table["wall_motion"][heart.lesion[0]] != "normal"
+    assert "wall motion comes from the borders" in found.notes[0]
     true = [row["inward_motion_percent"] for row in heart.truth["strain"]]
     assert table["inward_motion_percent"] == pytest.approx(true, abs=2) and np.isnan(table["strain_percent"]).all()
 
@@ -192,3 +199,46 @@ def test_any_two_frames_as_a_beat_and_any_cut_of_the_picture_give_whole_tables(h
         assert {len(column) for column in found.tables["strain"].values()} == {6}
         assert len({len(column) for column in found.tables["wall_curves"].values()}) == 1
         assert not np.any(np.abs(found.tables["strain"]["strain_percent"]) > 45)
+
+
+def test_only_a_beat_that_has_changed_is_tracked_again_and_the_memory_changes_no_number(heart, monkeypatch):
+    calls, track_beat, kept = [], memory.track_beat, memory.TrackMemory()
+    monkeypatch.setattr(memory, "track_beat", lambda *arguments: calls.append(1) or track_beat(*arguments))
+    moved = heart.landmarks.copy()
+    moved[heart.beats[0].ed] += 2
+    changes = [{}, {"segments": segments_in("A2C")}, {"landmarks": moved}, {}]
+    remembered = [heart.measured(**change, memory=kept) for change in changes]
+    assert len(calls) == 2
+    for change, found in zip(changes, remembered, strict=True):
+        np.testing.assert_equal(vars(found), vars(heart.measured(**change)))
+
+
+def test_a_class_is_named_only_if_its_whole_interval_lies_on_one_side_of_normal():
+    random = np.random.default_rng(0)
+    for _ in range(50):
+        strains, widths = random.uniform(-30, 8, 6), random.uniform(1, 10, 6)
+        scores = scores_by_strain(strains, strains - widths, strains + widths)
+        for name, strain, width in zip(classes_of(scores), strains, widths, strict=True):
+            assert (name == "indeterminate") == (abs(strain + 11) < width)
+            assert (name == "normal") == (strain + width < -11)
+        index = score_index(scores)
+        low, middle, high = (index[f"wall_motion_score_{end}index"] for end in ("low_", "", "high_"))
+        assert 1 <= low <= middle <= high <= 4
+    assert score_index(scores_by_strain(*[np.array([-20, -20, -20, np.nan, np.nan, np.nan])] * 3)) == {}
+
+
+def test_a_strain_over_views_never_takes_a_contours_strain_for_a_tracked_one():
+    def view(gls):
+        return {"gls_percent": gls, "gls_low_percent": gls - 4, "gls_high_percent": gls + 4} | untracked
+
+    untracked = {"contour_strain_percent": -10.0}
+    assert "global_strain_percent" not in global_strain([view(-20), untracked])
+    found = global_strain([view(-20), view(-18), untracked])
+    assert [found[f"global_strain_{end}"] for end in ("percent", "low_percent", "views")] == [-19, -23, 2]
+    assert found["global_contour_strain_percent"] == -10
+
+
+def test_the_index_over_views_is_that_of_all_their_segments():
+    views = [np.array([-20.0] * 6), np.array([0, 0, -20, -20, np.nan, np.nan])]
+    found = global_strain([score_index(scores_by_strain(own, own, own)) for own in views])
+    assert found["global_wall_motion_score_index"] == pytest.approx((8 * 1 + 2 * 3) / 10)

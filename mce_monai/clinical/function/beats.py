@@ -13,7 +13,8 @@ _STEADY, _STEADY_SHARE = 0.06, 0.5  # in a regular rhythm, so many beats differ 
 _SEEN_FILLING = 0.1  # of the swing: a cavity that rose by this much before a maximum has shown its ED
 _NEXT_CONTRACTION = 0.3  # of the swing; the pause in diastole falls by less
 _FULL = 0.85  # of the swing
-_FILLED_AT_PAUSE, _PAUSE_SPEED = 0.4, 0.6  # of the swing, and of the fastest filling
+_FILLED_AT_PAUSE = (0.4, 0.75)  # of the swing; a fuller pause may be that of a clip which starts after its ED
+_PAUSE_SPEED = 0.35  # of the fastest filling
 _SHORTEST_LOOP_S = 0.4
 _R_WAVE_REACH_S = 0.08
 
@@ -149,8 +150,8 @@ def _is_fuller_than_pause(area: np.ndarray, ed: int, es: int) -> bool:
     """Filling pauses before the atrium contracts, so a first frame that is clearly fuller than that is at an ED."""
     swing, rises = area[ed] - area[es], np.diff(area[es:])
     filled = area[es:-1] - area[es]
-    pauses = np.flatnonzero((filled > _FILLED_AT_PAUSE * swing) & (rises < _PAUSE_SPEED * rises.max()))
-    return len(pauses) > 0 and bool(filled[pauses[0]] < _FULL * swing)
+    pauses = np.flatnonzero((filled > _FILLED_AT_PAUSE[0] * swing) & (rises < _PAUSE_SPEED * rises.max()))
+    return len(pauses) > 0 and bool(filled[pauses[rises[pauses].argmin()]] < _FILLED_AT_PAUSE[1] * swing)
 
 
 def _shows_es(area: np.ndarray, ed: int, es: int, *, is_last: bool) -> bool:

@@ -15,6 +15,7 @@ _INTERVALS = {name: measure.interval for name, measure in MEASURES.items() if me
 SINGLE_PLANE = {name: own.one_view for name, own in _INTERVALS.items() if own.one_view is not None}
 BIPLANE_SHARE = {name: own.biplane_share for name, own in _INTERVALS.items() if own.biplane_share is not None}
 OVER_VIEWS = {name: own.over_views for name, own in _INTERVALS.items() if own.over_views is not None}
+IN_3D = {name: own.in_3d for name, own in _INTERVALS.items() if own.in_3d is not None}
 INDICES = tuple(SINGLE_PLANE)
 USUAL_UNCERTAINTY = 0.023
 """The median of the endocardium's uncertainty, in cavity lengths."""

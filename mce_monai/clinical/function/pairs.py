@@ -3,6 +3,7 @@
 from mce_monai.clinical.findings import Findings, reasons_of
 from mce_monai.clinical.function.biplane import biplane
 from mce_monai.clinical.function.ejection import ejection_indices
+from mce_monai.clinical.function.intervals import with_intervals
 
 
 def measure_biplane(first: Findings, second: Findings) -> Findings:
@@ -35,6 +36,7 @@ def measure_ejection(ed: Findings, es: Findings) -> Findings:
     if not all("cavity_volume_ml" in findings.measures for findings in (ed, es)):
         return Findings()
     measures = ejection_indices(ed.measures["cavity_volume_ml"], es.measures["cavity_volume_ml"])
+    measures = with_intervals(measures, es.details.get("half_widths"))
     return Findings(measures, signs={"ef_percent": measures["ef_percent"]})
 
 
