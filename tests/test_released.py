@@ -162,6 +162,9 @@ def assert_same_result(found, stored):
 
 def assert_same_table(found, stored):
     for found_row, stored_row in zip(read_csv(found), read_csv(stored), strict=True):
+        # Until 0.3.0, the global strain was the contours'.
+        stored_row.pop("global_strain_views", None)
+        stored_row = {name.replace("global_strain", "global_contour_strain"): cell for name, cell in stored_row.items()}
         assert_same_values(found_row, stored_row)
 
 

@@ -107,7 +107,7 @@ def test_a_rerun_keeps_what_a_person_changed_and_looks_at_no_file_again(out, cli
     wide = next(row for row in read_csv(out / "study.csv") if row["stage"] == "rest")
     for name in ("biplane_edv_ml", "biplane_esv_high_ml", "biplane_mass_g"):
         assert float(wide[f"{name}_per_m2"]) == pytest.approx(float(wide[name]) / 2, 1e-4)
-    for name, unit in (("heart_rate", "bpm"), ("global_strain", "percent"), ("lad_beta", "per_s")):
+    for name, unit in (("heart_rate", "bpm"), ("global_contour_strain", "percent"), ("lad_beta", "per_s")):
         low, value, high = (float(wide[f"{name}_{end}{unit}"]) for end in ("low_", "", "high_"))
         assert low < value < high
     assert (wide["age"], wide["a4c_clip"], wide["lad_status"]) == ("41", "IM1", "ok")

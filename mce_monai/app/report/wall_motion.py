@@ -19,11 +19,11 @@ _CURVES = {"strain_percent": "Strain (%)", "inward_motion_percent": "Inward moti
 class ClassColours:
     """Colours a bull's-eye by the segments' classes, and writes their strains into it."""
 
-    legend = _CLASS_COLOURS | {INDETERMINATE: "#d9d4c5", "withheld": NO_VALUE, "not in view": NOT_SEEN}
+    legend = _CLASS_COLOURS | {INDETERMINATE: "#d9d4c5", "withheld": NO_VALUE, "not measured": NOT_SEEN}
 
     def shape(self, row: Mapping[str, Any] | None, number: int, outline: np.ndarray, centre: np.ndarray) -> Row:
         """Give what the template needs to draw one segment."""
-        name = "not in view" if row is None else row["wall_motion"] or "withheld"
+        name = "not measured" if row is None else row["wall_motion"] or "withheld"
         text = "" if row is None or row["strain_percent"] is None else str(round(row["strain_percent"]))
         if row is not None and row.get("status") == "review":
             text += "?"
