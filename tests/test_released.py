@@ -183,9 +183,10 @@ def test_every_result_of_0_2_opens_whole(then):
         assert result.reading.items() >= record["reading"].items() and result.name in result._repr_html_()
         for table in folder.glob("*.csv"):
             rows = read_csv(table)
-            assert {name: len(cells) for name, cells in result.tables[table.stem].items()} == dict.fromkeys(
-                rows[0], len(rows)
-            )
+            columns = result.tables[table.stem].copy()
+            if table.stem == "strain":
+                assert columns.pop("method") == ["strips"] * 6
+            assert {name: len(cells) for name, cells in columns.items()} == dict.fromkeys(rows[0], len(rows))
         if folder.name == "broken":
             assert (result.status, result.mask) == ("failed", None)
             continue

@@ -75,7 +75,8 @@ def assess_visibility(frames: np.ndarray, landmarks_px: np.ndarray, flash: np.nd
 
 def _usual_at_each_phase(levels: np.ndarray, area: np.ndarray) -> np.ndarray:
     """The bright quartile of (T, N) levels among frames with a like cavity, since a wall may fade with every beat."""
-    phases = np.digitize(area, np.linspace(*np.percentile(area, [5, 95]), _PHASES + 1)[1:-1])
+    smallest, largest = np.percentile(area, [5, 95])
+    phases = np.digitize(area, np.linspace(smallest, largest, _PHASES + 1)[1:-1])
     usual = np.empty_like(levels)
     for phase in np.unique(phases):
         usual[phases == phase] = np.percentile(levels[phases == phase], 75, axis=0)
