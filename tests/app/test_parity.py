@@ -206,6 +206,8 @@ def test_the_review_app_agrees(inputs, by_command, tmp_path, cli):
         shown = {name: app.screen(name)["row"] for name in VERDICTS}
     results = stored(folder, VERDICTS)
     assert all(f"view set to {VIEWS[name]}" in results[name].edits for name in CLIPS)
+    for name in ("a2c", "a4c"):  # the command had no view for these, and so could not number their segments
+        del results[name].tables["strain"]["segment"]
     assert_same(results, by_command)
     for name, row in shown.items():
         assert (row["status"], row["ef_percent"]) == (VERDICTS[name][0], by_command[name].measures.get("ef_percent"))
