@@ -1,5 +1,8 @@
 """Strain and wall motion from a file to its result, its report and a study."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
 from phantoms import DATA, load_nifti, needs_data, read_csv, read_json
@@ -7,11 +10,13 @@ from phantoms import DATA, load_nifti, needs_data, read_csv, read_json
 import mce_monai
 from mce_monai import Result
 from mce_monai.app.report.wall_motion import wall_motion_eye
+from mce_monai.app.study_tables import write_study
 from mce_monai.clinical.edits import Edits
 from mce_monai.motion import memory
 from mce_monai.pipeline.analysis import Analysis
 from mce_monai.pipeline.options import Options
 from mce_monai.pipeline.stages import ClipStages
+from mce_monai.records.store import Store
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +48,18 @@ def test_a_study_takes_its_global_strain_from_the_tracked_views(study):
     assert {own["method"] for own in read_csv(study / "strain.csv")} == {"speckle"}
     assert 'class="walls"' in (study / "report.html").read_text(encoding="utf-8")
     assert "Carried over" not in (study / "columns.html").read_text(encoding="utf-8")
+
+
+def test_a_study_gives_no_global_strain_from_results_of_an_earlier_release(study, tmp_path):
+    folder = shutil.copytree(study, tmp_path / "out")
+    record = read_json(folder / "other" / "result.json")
+    record["measures"] = {name: value for name, value in record["measures"].items() if not name.startswith("gls")}
+    (folder / "other" / "result.json").write_text(json.dumps(record), encoding="utf-8")
+    (folder / "other" / "strain.csv").write_text("place,segment,strain_percent,tracking\nleft basal,5,-8,0.7\n")
+    write_study(Store(folder))
+    (row,) = read_csv(folder / "study.csv")
+    assert "global_strain_percent" not in row and "no global strain" in row["notes"]
+    assert [own["method"] for own in read_csv(folder / "strain.csv")] == ["strips"] + ["speckle"] * 6
 
 
 def test_an_edit_that_leaves_the_beat_alone_tracks_nothing(speckle_clip, monkeypatch):

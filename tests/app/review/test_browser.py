@@ -147,11 +147,24 @@ def test_a_second_tab_is_told_of_the_first_ones_edit_and_a_page_without_the_toke
     expect(second.locator("body")).to_contain_text("answers only its own page")
 
 
+def test_the_report_shows_the_tracked_points_and_their_frame_on_the_curves(page, speckle_clip, tmp_path, cli):
+    assert cli("segment", speckle_clip, "-o", tmp_path / "tracked") == 0
+    folder = tmp_path / "tracked" / speckle_clip.stem
+    page.goto((folder / "report.html").as_uri())
+    page.locator("[data-measure=gls_percent]").click()
+    es = Result.load(folder).tables["beats"]["es_frame"][0]
+    expect(page.locator("canvas")).to_have_attribute("data-drawn", str(es))
+    expect(page.locator("#wall-curves .cursor")).to_have_attribute("visibility", "visible")
+    with_points = page.locator("canvas").screenshot()
+    page.keyboard.press("t")
+    assert page.locator("canvas").screenshot() != with_points
+
+
 def test_the_report_opens_with_its_finding_leads_to_frames_and_prints_whole(page, results):
     result, position = Result.load(results / "flash"), page.locator("[data-control=position]")
     page.goto((results / "flash" / "report.html").as_uri())
     expect(position).not_to_contain_text("frame 0,")
-    assert page.locator("#finding").bounding_box()["y"] < 100 and page.locator("input[type=checkbox]").count() == 3
+    assert page.locator("#finding").bounding_box()["y"] < 100 and page.locator("input[type=checkbox]").count() == 4
     page.locator("[data-measure=esv_ml]").click()
     es = result.tables["beats"]["es_frame"][result.tables["beats"]["used"].index(True)]
     expect(position).to_contain_text(f"frame {es},")
