@@ -172,7 +172,7 @@ def test_a_study_merges_views_and_stages_and_survives_a_missing_file(flash_clip,
     assert float(read_csv(out / "study.csv")[1]["lad_flow_reserve_low"]) > 0
     assert "Carried over" not in (out / "columns.html").read_text(encoding="utf-8")
     page = (out / "report.html").read_text(encoding="utf-8")
-    assert page.count('class="bullseye"') == 3 and "<b>1" not in page
+    assert page.count('class="bullseye"') - page.count('class="walls"') == 3 and "<b>1" not in page
 
 
 @pytest.mark.parametrize(

@@ -10,13 +10,11 @@ from phantoms import DATA, load_nifti, needs_data, read_csv, read_json
 import mce_monai
 from mce_monai import Result
 from mce_monai.app.report.wall_motion import wall_motion_eye
-from mce_monai.app.study_tables import write_study
 from mce_monai.clinical.edits import Edits
 from mce_monai.motion import memory
 from mce_monai.pipeline.analysis import Analysis
 from mce_monai.pipeline.options import Options
 from mce_monai.pipeline.stages import ClipStages
-from mce_monai.records.store import Store
 
 
 @pytest.fixture(scope="module")
@@ -50,13 +48,14 @@ def test_a_study_takes_its_global_strain_from_the_tracked_views(study):
     assert "Carried over" not in (study / "columns.html").read_text(encoding="utf-8")
 
 
-def test_a_study_gives_no_global_strain_from_results_of_an_earlier_release(study, tmp_path):
+def test_a_study_gives_no_global_strain_from_results_of_an_earlier_release(study, tmp_path, cli):
     folder = shutil.copytree(study, tmp_path / "out")
     record = read_json(folder / "other" / "result.json")
     record["measures"] = {name: value for name, value in record["measures"].items() if not name.startswith("gls")}
     (folder / "other" / "result.json").write_text(json.dumps(record), encoding="utf-8")
     (folder / "other" / "strain.csv").write_text("place,segment,strain_percent,tracking\nleft basal,5,-8,0.7\n")
-    write_study(Store(folder))
+    (folder / "study.csv").unlink()
+    assert cli("study", study.parent / "table.csv", "-o", folder) == 0
     (row,) = read_csv(folder / "study.csv")
     assert "global_strain_percent" not in row and "no global strain" in row["notes"]
     assert [own["method"] for own in read_csv(folder / "strain.csv")] == ["strips"] + ["speckle"] * 6
