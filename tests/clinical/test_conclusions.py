@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mce_monai.app.report.columns import CARRIED, meaning_of
-from mce_monai.app.report.pages import study_page
+from mce_monai.app.report.pages import visit_piece
 from mce_monai.clinical.conclusions.merging import artery_summary, merge_views
 from mce_monai.clinical.perfusion.segment_flow import with_interval
 from mce_monai.clinical.segments import TERRITORIES, segments_in
@@ -36,7 +36,8 @@ def page_of(rest, **stress):
         {"stage": name, "segments": rows, "arteries": artery_summary(rows), "reasons": [], "measures": {}}
         for name, rows in merged.items()
     ]
-    return study_page([{"title": "1", "stages": stages, "clips": [], "notes": []}])
+    unsigned = {"signature": None, "last_signature": None}
+    return visit_piece({"title": "1", "stages": stages, "clips": [], "notes": []} | unsigned)
 
 
 def findings(rest, **stress):
