@@ -3,11 +3,9 @@
 from pathlib import Path
 
 from mce_monai.app.derive import derive
-from mce_monai.app.options import RowParser
 from mce_monai.app.patients.deciding import keep_take
-from mce_monai.app.patients.rows import rows_of
 from mce_monai.app.patients.table import take_in
-from mce_monai.app.visits import Visit, members_in_study, visits_of
+from mce_monai.app.visits import Visit, current_visits
 from mce_monai.errors import InputError
 from mce_monai.records.layout import SIGNED
 from mce_monai.records.readings import ConflictError, login_name, now
@@ -22,7 +20,7 @@ def current_visit(records: Transaction, subject: str, name: str | None) -> Visit
     Raises:
         InputError: if the study has no such visit.
     """
-    visits = visits_of(records, subject, members_in_study(records, subject, rows_of(records, subject), RowParser()))
+    visits = current_visits(records, subject)
     if not visits:
         raise InputError(f"study.csv has no subject {subject!r}")
     if len(found := [visit for visit in visits if name in (None, visit.name)]) != 1:
@@ -50,7 +48,7 @@ def sign_visit(store: Store, subject: str, name: str | None, reader: str, commen
         if not visit.sources:
             raise InputError("this visit has no numbers to sign")
         for source in visit.sources:
-            keep_take(records, source["name"], reader)
+            keep_take(records, source["name"], reader, "sign")
         frozen = visit.stamp, reader, now(), comment, visit.tables, visit.sources
         append_signature(records, Signature(subject, visit.name, visit.version, *frozen))
     return visit

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mce_monai.app.study_rows import is_unstated
 from mce_monai.clinical.checks import judge, reasons_for
 from mce_monai.clinical.conclusions.merging import artery_summary, merge_views
-from mce_monai.clinical.findings import Findings, Reason, Row, reasons_of, rows_of
+from mce_monai.clinical.findings import Findings, Reason, Row, code_of, reasons_of, rows_of
 from mce_monai.clinical.function.pairs import measure_biplane
 from mce_monai.clinical.function.whole_heart import global_strain, heart_rate
 from mce_monai.pipeline.analysis import REJECTED
@@ -15,6 +15,7 @@ from mce_monai.records.result import ResultContent
 
 EDITS_NOT_APPLIED = Reason("the latest edits are not applied yet; run `review` or the command", "edits_not_applied")
 NOT_ANALYSED = Reason("it has no result yet; run the command again", "not_analysed")
+NO_PERFUSION_YET = Reason("its perfusion is not analysed yet; give its file to the command again", "not_analysed")
 OTHER_OPTIONS = Reason(
     "its result has other options than its row; run the command again, after reopening it if it is signed",
     "other_options",
@@ -45,8 +46,8 @@ class Clip(NamedTuple):
 
     @property
     def is_waiting(self) -> bool:
-        """Whether it would count, but has no current numbers."""
-        return self.result.status == "failed" and self.row.get("doubt") is not None
+        """Whether numbers that it would give have yet to be made."""
+        return code_of(self.row.get("doubt") or "") in (EDITS_NOT_APPLIED.code, NOT_ANALYSED.code)
 
     @property
     def has_flash(self) -> bool:
@@ -165,7 +166,7 @@ def _remarks(clips: Sequence[Clip], function: dict[str, Clip], perfusion: dict[s
             findings.reasons += reasons_of(own.name, [*own.reasons, *doubts])
         else:
             findings.notes.append(f"{own.name} is left out for a better {clip.view}")
-        if clip.has_flash and clip.counts and "perfusion" not in own.tables:
+        if clip.has_flash and clip.counts and "perfusion" not in own.tables and not clip.is_waiting:
             findings.notes.append(f"no perfusion from {own.name}, which {_why_no_perfusion(clip)}")
     return findings
 
@@ -173,9 +174,8 @@ def _remarks(clips: Sequence[Clip], function: dict[str, Clip], perfusion: dict[s
 def _why_no_perfusion(clip: Clip) -> str:
     if not clip.row["is_confirmed"]:
         return "waits for its view and stage to be confirmed"
-    if clip.row.get("wanted", {}).get("command") != "perfusion":
-        return "has no grey curve"
-    return "must be reopened and run again" if clip.result.reading["state"] == "signed" else "must be run again"
+    is_wanted = clip.row.get("wanted", {}).get("command") == "perfusion"
+    return "was signed before, and must be reopened and run again" if is_wanted else "has no grey curve"
 
 
 def _pair(function: dict[str, Clip], clips: Sequence[Clip]) -> Findings:

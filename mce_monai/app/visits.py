@@ -9,7 +9,16 @@ from pathlib import Path
 from mce_monai.app.options import RowParser
 from mce_monai.app.patients.clip_row import ClipRow
 from mce_monai.app.patients.members import exam_members
-from mce_monai.app.study_stage import EDITS_NOT_APPLIED, NOT_ANALYSED, OTHER_OPTIONS, Clip, Stage, stages_of
+from mce_monai.app.patients.rows import rows_of
+from mce_monai.app.study_stage import (
+    EDITS_NOT_APPLIED,
+    NO_PERFUSION_YET,
+    NOT_ANALYSED,
+    OTHER_OPTIONS,
+    Clip,
+    Stage,
+    stages_of,
+)
 from mce_monai.app.study_tables import tables_of
 from mce_monai.clinical.findings import Reason, Row
 from mce_monai.errors import InputError, one_line
@@ -87,6 +96,11 @@ def members_in_study(records: Transaction, subject: str, rows: Sequence[ClipRow]
     return exam_members(rows, records.folder, parser)
 
 
+def current_visits(records: Transaction, subject: str) -> list[Visit]:
+    """Give a subject's visits in the folder's study, as they are now."""
+    return visits_of(records, subject, members_in_study(records, subject, rows_of(records, subject), RowParser()))
+
+
 def visits_of(records: Transaction, subject: str, members: Sequence[Row]) -> list[Visit]:
     """Merge a subject's members, visit by visit, from their results as they are on the disk now."""
     by_visit = defaultdict(list)
@@ -119,8 +133,14 @@ def _clip_of(member: Row, results_folder: Path) -> Clip:
     wanted = member.get("wanted", {})
     if record["format_version"] == 1:  # it did not list every option
         wanted = {name: value for name, value in wanted.items() if name in result.settings}
-    doubt = OTHER_OPTIONS if result.status != "failed" and not _follows(result, wanted) else None
+    doubt = None if result.status == "failed" else _doubt_of(result, wanted)
     return Clip(member | {"has_report": "report.html" in record["files"], "source": source, "doubt": doubt}, result)
+
+
+def _doubt_of(result: ResultContent, wanted: Row) -> Reason | None:
+    if wanted.get("command") == "perfusion" != result.command and result.reading["state"] == "open":
+        return NO_PERFUSION_YET
+    return None if _follows(result, wanted) else OTHER_OPTIONS
 
 
 def _follows(result: ResultContent, wanted: Row) -> bool:

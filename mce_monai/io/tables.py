@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import zip_longest
 from pathlib import Path
 from typing import IO, Any
 from xml.etree.ElementTree import iterparse
@@ -28,16 +29,16 @@ _CODE_FORMAT = re.compile(r'(?P<prefix>("[^"]*"|\\.)*)(?P<zeros>0+)')
 Lines = list[tuple[int, list[str]]]
 """Each line's number and cells."""
 Rows = list[tuple[int, dict[str, str]]]
-"""Each row's line number, and its filled cells by their columns' names."""
+"""Each row's line number, and its cells by their columns' names."""
 
 logger = logging.getLogger(__name__)
 
 
-def read_table(path: Path, required: Sequence[str]) -> Rows:
+def read_table(path: Path, required: Sequence[str], *, keep_empty: bool = False) -> Rows:
     """Read each row's line number and filled cells. The header is the first line that has the `required` columns.
 
     The file is an Excel workbook, or text whose cells are separated by commas, semicolons or tabs. Column names become
-    lower case with underscores.
+    lower case with underscores. With `keep_empty`, each row has a cell for every column.
     """
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"{path}: larger than {MAX_TABLE_BYTES:,} bytes")
@@ -46,7 +47,7 @@ def read_table(path: Path, required: Sequence[str]) -> Rows:
         raise InputError(f"{path}: no header line with the columns {', '.join(required)}")
     if not rows:
         raise InputError(f"{path}: no rows below the header")
-    return rows
+    return rows if keep_empty else [(line, {name: cell for name, cell in row.items() if cell}) for line, row in rows]
 
 
 def _below_header(lines: Lines, required: Sequence[str]) -> tuple[list[str], Lines] | None:
@@ -67,7 +68,7 @@ def _rows(path: Path, header: list[str], lines: Lines) -> Rows:
             continue
         if any(cells[len(header) :]):
             raise InputError(f"{path}, line {number}: more cells than the header has; is a comma not quoted?")
-        rows.append((number, {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}))
+        rows.append((number, {name: cell for name, cell in zip_longest(header, cells, fillvalue="") if name}))
     return rows
 
 

@@ -16,12 +16,9 @@ from sqlalchemy import Connection, Engine, NullPool, StaticPool, create_engine, 
 from mce_monai.errors import InputError
 from mce_monai.io.files import read_json, replacing, write_json
 from mce_monai.records.key import RecordsKey
-from mce_monai.records.layout import DATABASE_FILE, KEY_FILE, MARKER
+from mce_monai.records.layout import DATABASE_FILE, EARLIER_TABLES, FOLDER_VERSION, KEY_FILE, MARKER
 from mce_monai.records.schema import REVISION, metadata
 from mce_monai.records.transaction import Transaction
-
-FOLDER_VERSION = 2
-"""The marker file states it. It says that the folder has a database, and makes earlier releases leave it alone."""
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +75,8 @@ class Database:
         if has_database and not has_key:
             logger.warning("%s is missing, so inputs must be given again and returning patients count as new", key_path)
         elif version == FOLDER_VERSION and not has_database:
-            logger.warning("%s is missing; it is made anew, without past decisions and signed visits", self.path)
+            message = "%s is missing, and is made anew without its signed visits; the last tables are kept in %s-DATE"
+            logger.warning(message, self.path, EARLIER_TABLES)
         if self.is_read_only:
             self._open_in_memory(key)
             return key

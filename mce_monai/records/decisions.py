@@ -10,7 +10,7 @@ from mce_monai.records.clips import Clip, Decision, clips_where, update_clip
 from mce_monai.records.readings import now
 from mce_monai.records.transaction import Transaction
 
-MadeIn = Literal["clips.csv", "review", "an earlier clips.csv"]
+MadeIn = Literal["clips.csv", "review", "sign", "an earlier clips.csv"]
 
 
 def append_decisions(

@@ -1,5 +1,8 @@
 """Taking a folder that has no database into a new one: that of an earlier release, or one whose database was lost."""
 
+import os
+import shutil
+import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +16,18 @@ from mce_monai.io.files import read_csv, read_json
 from mce_monai.records import schema
 from mce_monai.records.derived import accept
 from mce_monai.records.earlier_exams import PROPOSALS, take_over_exam
-from mce_monai.records.layout import CLIPS, INDEX, LABELS, MARKER, SORTED, STUDY_PAGE, SUMMARY
+from mce_monai.records.layout import (
+    CLIPS,
+    DERIVED_FILES,
+    EARLIER_TABLES,
+    FOLDER_VERSION,
+    INDEX,
+    LABELS,
+    MARKER,
+    SORTED,
+    STUDY_PAGE,
+    SUMMARY,
+)
 from mce_monai.records.registry import take_stock
 from mce_monai.records.staging import stored_record
 from mce_monai.records.studies import Study, set_study
@@ -24,8 +38,11 @@ def take_over(records: Transaction) -> None:
     """Fill a new database from the files of its folder. None of them is changed."""
     folder = records.folder
     registry = read_json(folder / MARKER) if (folder / MARKER).is_file() else {}
-    if registry.get("format_version") != 1:
+    version = registry.get("format_version")
+    if version != 1:
         registry = _registry_from_summary(folder)
+    if version == FOLDER_VERSION and os.access(folder, os.W_OK):
+        registry["files"] = _copied_aside(folder)
     try:
         _take_over(records, registry)
     except (KeyError, TypeError, AttributeError) as error:
@@ -58,6 +75,18 @@ def _take_over(records: Transaction, registry: Row) -> None:
         set_study(records, Study("exam", has_report))
     elif study:
         set_study(records, Study("table", has_report), study["rows"])
+
+
+def _copied_aside(folder: Path) -> dict[str, str]:
+    """Copy the tables of a lost database, which hold things that no new one will, and give their hashes."""
+    aside = folder / f"{EARLIER_TABLES}-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = [*DERIVED_FILES, *(page.name for page in folder.glob("report-*.html"))]
+    # `clips.csv` is read in whole, and a second file with its paths could be passed on by mistake.
+    tables = [folder / name for name in names if name != CLIPS and (folder / name).is_file()]
+    for table in tables:
+        aside.mkdir(exist_ok=True)
+        shutil.copy2(table, aside)
+    return {table.name: file_digest(table) for table in tables}
 
 
 def _registry_from_summary(folder: Path) -> Row:

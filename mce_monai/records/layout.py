@@ -4,6 +4,9 @@ from mce_monai.io.mlflow_store import ARTIFACTS, DATABASE
 
 DATABASE_FILE, KEY_FILE = "records.db", "records.key"
 MARKER = ".store.json"
+FOLDER_VERSION = 2
+"""The marker file states it. It says that the folder has a database, and makes earlier releases leave it alone."""
+EARLIER_TABLES = "earlier_tables"
 SUMMARY, INDEX, READERS = "summary.csv", "index.html", "readers.csv"
 STUDY_TABLES = ("study", "beats", "strain", "segments", "arteries")
 COLUMNS_PAGE, STUDY_PAGE, SIGNED = "columns.html", "report.html", "signed.csv"

@@ -92,7 +92,9 @@ def test_without_its_database_or_its_key_a_folder_says_so_and_keeps_its_results_
     assert capsys.readouterr().err.count(f"{lost} is missing") == 1
     assert (study_rows(out, *columns), every_file(out / "IM2")) == (before, results)
     assert (rows_in(out)["a/IM0"]["reason"], rows_in(out)["a/IM1"]["confirmed"]) == ("foreshortened", "yes")
-    assert (out / "signed.csv").read_bytes() == signed and len(read_csv(out / "summary.csv")) == 4
+    (kept,) = out.rglob("signed.csv")
+    assert (kept.parent == out) == (lost == "records.key") and not list(out.glob("*_edited-*"))
+    assert kept.read_bytes() == signed and len(read_csv(out / "summary.csv")) == 4
 
 
 def test_tables_that_were_deleted_or_changed_come_back_and_the_change_is_kept_aside(decided, out):

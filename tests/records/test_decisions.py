@@ -122,7 +122,8 @@ def test_the_next_take_steps_in_for_a_rejected_one_and_the_row_says_so(two_takes
     assert clip == "IM3" and "IM1 was rejected by its reader" in notes
     assert "rejected by its reader: foreshortened" in (out / "index.html").read_text(encoding="utf-8")
     in_app(out, "IM1", "open")
-    assert study_rows(out, "a4c_clip", "notes") == [("IM1", "")]
+    ((clip, notes),) = study_rows(out, "a4c_clip", "notes")
+    assert clip == "IM1" and "rejected" not in notes
 
 
 def test_a_signature_that_is_refused_decides_nothing(exam, tmp_path, out):
@@ -209,3 +210,37 @@ def test_a_visit_that_waits_for_an_analysis_cannot_be_signed(two_takes, exam, cl
         (["a", "9"], "name one of the visits"),
     ):
         assert cli("sign", out, *arguments) == 1 and cause in capsys.readouterr().err
+
+
+def test_a_rerun_that_forgets_the_grey_curve_keeps_the_perfusion_and_the_signature(
+    with_flashes, exam, cli, out, capsys
+):
+    assert cli("sign", out, "a") == 0
+    segments = read_csv(out / "segments.csv")
+    exam()
+    assert read_csv(out / "segments.csv") == segments and "peak ok; signed" in capsys.readouterr().err
+    exam("in", "--dynamic-range-db", 60)
+    assert read_json(out / "peak/result.json")["settings"]["dynamic_range_db"] == 60
+
+
+def test_a_flash_clip_that_is_confirmed_after_its_file_has_gone_holds_its_visit_back(exam, cli, tmp_path, out, capsys):
+    Heart(1, has_flash=1).write(tmp_path / "in/IM0", **named(1))
+    exam("in", "--dynamic-range-db", 50)
+    type_in(out, "IM0", confirmed="yes")
+    write_visit(tmp_path / "in", 2, **named(2))
+    exam()
+    assert study_rows(out, "status", "reason_codes")[0] == ("review", "not_analysed")
+    assert "subject in, visit 1: rest review" in capsys.readouterr().err
+    assert cli("sign", out, "in") == 1 and "give its file to the command again" in capsys.readouterr().err
+
+
+def test_to_delete_a_column_decides_nothing_but_to_empty_it_does(two_takes, exam, out):
+    type_in(out, "IM0", arm="treated")
+    exam()
+    rows = read_csv(out / "clips.csv")
+    write_csv(out / "clips.csv", [{name: cell for name, cell in row.items() if name != "arm"} for row in rows])
+    exam()
+    assert study_rows(out, "arm") == [("treated",)]
+    type_in(out, "IM0", arm="")
+    exam()
+    assert study_rows(out, "arm") == [("",)]

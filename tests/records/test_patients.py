@@ -197,3 +197,10 @@ def test_a_path_that_names_its_patient_is_written_to_clips_csv_alone(exam, cli, 
     files = {path: path.read_bytes() + bytes(path.relative_to(out)) for path in out.rglob("*") if path.is_file()}
     assert [path.name for path, content in files.items() if any(m in content.lower() for m in marks)] == ["clips.csv"]
     assert str(Heart(1).day.toordinal()).encode() not in files[out / "records.db"]
+
+
+def test_a_folder_that_every_export_goes_through_names_no_visit(exam, tmp_path, out):
+    for patient, visit in ((1, 0), (2, 0), (2, 1)):
+        write_visit(tmp_path / "scanner", patient, visit, **named(patient))
+        exam("scanner")
+    assert study_rows(out, *WHOSE) == [("scanner", "1"), ("scanner-1", "1"), ("scanner-1", "2")]

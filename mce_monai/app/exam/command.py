@@ -18,6 +18,7 @@ from mce_monai.app.patients.rows import rows_of, storable
 from mce_monai.app.patients.table import has_clips, take_in
 from mce_monai.app.study import conclude
 from mce_monai.app.study_rows import check_defaults, overridden
+from mce_monai.app.visits import current_visits
 from mce_monai.compiled import chunks, thread_count, thread_map
 from mce_monai.errors import InputError
 from mce_monai.io.dicom_header import Origin, origin_of
@@ -30,6 +31,8 @@ from mce_monai.records.clips import Clip, Look, clips_of, clips_where, update_cl
 from mce_monai.records.layout import CLIPS, CLIPS_PAGE, SORTED
 from mce_monai.records.store import Store
 from mce_monai.records.studies import Study, all_subjects, set_study
+
+_MOST_LOGGED_SUBJECTS = 10
 
 logger = logging.getLogger(__name__)
 
@@ -89,8 +92,8 @@ def _take_in_table(store: Store) -> None:
 
 
 def _run(store: Store, seen: Sequence[Clip], defaults: Mapping[str, Any], *, sort_only: bool) -> None:
+    due: list[str] = []
     if not sort_only:
-        due: list[str] = []
         if rank() == 0:
             with store.transaction() as records:
                 set_study(records, Study("exam", defaults.get("report", True)))
@@ -110,9 +113,22 @@ def _run(store: Store, seen: Sequence[Clip], defaults: Mapping[str, Any], *, sor
         raise InputError(f"no file is an apical clip that can be used; {store.folder / CLIPS} says why")
     if waiting := sum(row.has_flash and row.cells["confirmed"] == "no" for row in used):
         message = "perfusion waits until you confirm the flash clips (%d), in %s or with `mce-monai review`"
+        message += "; keep their files until then"
         logger.info(message, waiting, CLIPS)
     if not sort_only:
+        _log_visits(store, [*{clip.subject: None for clip in now}, *due])
         conclude(store, [row.clip.result for row in used if row.clip.result], defaults.get("report", True))
+
+
+def _log_visits(store: Store, subjects: Sequence[str]) -> None:
+    """Say what the subjects of this run are called and how their visits stand, unless they are too many to read."""
+    if len(set(subjects)) > _MOST_LOGGED_SUBJECTS:
+        return
+    with store.transaction() as records:
+        for visit in (own for subject in dict.fromkeys(subjects) for own in current_visits(records, subject)):
+            stages = ", ".join(f"{row['stage']} {row['status']}" for row in visit.tables["study"])
+            signing = "; signed" if visit.signature else "; changed since it was signed" if visit.last_signature else ""
+            logger.info("subject %s, visit %s: %s%s", visit.subject, visit.name, stages, signing)
 
 
 def sorted_files(inputs: Sequence[Path], output_dir: Path, options: Mapping[str, Any]) -> list[ExamFile]:

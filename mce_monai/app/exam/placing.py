@@ -3,6 +3,7 @@
 A clip that has been placed is never moved again, except by a person.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -145,6 +146,8 @@ def _join(records: Transaction, visit: _Visit, visit_folders: Collection[str]) -
     }
     # Whichever of its folders its earlier visits did not lie in names this one.
     earlier = {name for clip in visit.known for file in clip.files for name in file.shown.split("/")}
-    own = {*naming.folders_of(visit.files), naming.top_of(visit.files)} - earlier - {*first.subject.split("/"), ""}
+    for subject in (first.subject, first.own_labels["subject"], re.sub(r"-\d+$", "", first.own_labels["subject"])):
+        earlier |= set(subject.split("/"))
+    own = {*naming.folders_of(visit.files), naming.top_of(visit.files)} - earlier - {""}
     label = naming.free_name(naming.visit_name(visit.files, {*visit_folders, *own}), taken)
     return Place(add_visit(records, first.subject_id, label), first.subject, follows)

@@ -10,8 +10,10 @@ from sqlalchemy import delete, select, update
 
 from mce_monai.app.exam.naming import ExamFile
 from mce_monai.app.exam.placing import place_new
+from mce_monai.app.study_rows import overridden
 from mce_monai.io.dicom_header import Origin
 from mce_monai.io.private_names import LEFT_OUT, names_patient, stand_in_name
+from mce_monai.pipeline.options import GREY_CURVE_OPTIONS
 from mce_monai.records import clips, registry, schema
 from mce_monai.records.clips import UNREAD, Clip, File, Header
 from mce_monai.records.entries import Entry
@@ -30,19 +32,22 @@ def register(records: Transaction, files: Sequence[ExamFile], options: Mapping[s
     _adopt_unread(records, by_content)
     _forget_replaced(records, files)
 
-    def seen_columns(file: ExamFile) -> dict[str, Any]:
-        return clips.seen_columns(records, file.look, Header.of(file.origin, records.key), file.path, dict(options))
+    def seen_columns(file: ExamFile, earlier_options: Mapping[str, Any]) -> dict[str, Any]:
+        # A grey curve is a fact of the clip. To forget it in a rerun must not throw the clip's perfusion away.
+        curve = {name: value for name, value in earlier_options.items() if name in GREY_CURVE_OPTIONS}
+        header = Header.of(file.origin, records.key)
+        return clips.seen_columns(records, file.look, header, file.path, overridden(curve, options))
 
     known = {clip.content: clip for clip in clips.clips_where(records, _CLIPS.content, by_content)}
     for content, clip in known.items():
-        clips.update_clip(records, clip, **seen_columns(by_content[content][0]))
+        clips.update_clip(records, clip, **seen_columns(by_content[content][0], clip.options))
         _note_places(records, clip, by_content[content])
     new = [copies[0] for content, copies in by_content.items() if content not in known]
     places = place_new(records, new)
     for file in new:
         place, content = places[file], file.look.content
         own = {"content": content, "copy_of": _copy_of(records, file, place.subject), **vars(place)}
-        clip_id = clips.add_clip(records, **own, **seen_columns(file))
+        clip_id = clips.add_clip(records, **own, **seen_columns(file, {}))
         for copy in by_content[content]:
             clips.add_file(records, clip_id, copy.path, _shown(copy))
     seen = clips.clips_where(records, _CLIPS.content, by_content)

@@ -68,7 +68,7 @@ def row_of_result(records: Transaction, name: str) -> ClipRow | None:
     return next((row for own in subjects for row in rows_of(records, own) if row.clip.result == name), None)
 
 
-def keep_take(records: Transaction, name: str, reader: str) -> None:
+def keep_take(records: Transaction, name: str, reader: str, made_in: MadeIn = "review") -> None:
     """Note that a reader works on a result. If that is a chosen take, no later one displaces it unasked."""
     if (row := row_of_result(records, name)) is not None and row.is_used:
-        append_decisions(records, row.clip, {KEPT: "yes"}, before={}, was_used=True, reader=reader, made_in="review")
+        append_decisions(records, row.clip, {KEPT: "yes"}, before={}, was_used=True, reader=reader, made_in=made_in)

@@ -66,7 +66,7 @@ def take_in(records: Transaction) -> str:
     state = file_state(table)
     if not has_clips(records) or condition_of(records, CLIPS, by_content=True) != "edited":
         return state
-    sha256, lines = file_digest(table), read_table(table, REQUIRED)
+    sha256, lines = file_digest(table), read_table(table, REQUIRED, keep_empty=True)
     tokens = [cells[TOKEN] for _, cells in lines if TOKEN in cells]
     written = {
         row["token"]: row
@@ -75,12 +75,12 @@ def take_in(records: Transaction) -> str:
     reader, listed, subjects = _TableReader(records), set[str](), set[str]()
     for line, typed in lines:
         try:
-            cells = standard_cells(typed)
+            cells = typed | standard_cells({name: cell for name, cell in typed.items() if cell})
             base = written.get(cells.get(TOKEN, ""))
             is_ours = base is not None and base["cells"]["file"] == hashed_path(cells.get("file", ""))
             if (identity := cells[TOKEN] if is_ours else cells.get("file", "")) in listed:
                 raise InputError("each row needs a file of its own")
-            listed.add(identity)
+            listed |= {identity} - {""}
             if not is_ours:
                 subjects |= reader.take_unmarked(cells)
             elif base is not None and _changes(base["cells"], cells):
@@ -117,7 +117,7 @@ class _TableReader:
 
     def take_unmarked(self, cells: Cells) -> set[str]:
         """Take a row without a known token. Its file says which clip it is, and so what its cells were."""
-        if "file" not in cells:
+        if not cells["file"]:
             return set()
         ids = ids_of(self.records.folder / cells["file"].replace("\\", "/"), self.records.folder)
         is_there = (schema.files.c.source_id == ids.source_id) | (schema.files.c.place_id == ids.place_id)
@@ -135,8 +135,9 @@ class _TableReader:
 
 
 def _changes(seen: Cells, cells: Cells) -> Cells:
-    names = [name for name in seen | cells if name not in DESCRIBING]
-    return {name: cells.get(name, "") for name in names if not _is_same(seen.get(name, ""), cells.get(name, ""))}
+    """A column that was deleted is not among the `cells`, and decides nothing."""
+    decidable = {name: cell for name, cell in cells.items() if name not in DESCRIBING}
+    return {name: cell for name, cell in decidable.items() if not _is_same(seen.get(name, ""), cell)}
 
 
 def _is_same(written: str, read: str) -> bool:
