@@ -136,7 +136,8 @@ class Store(Database):
                 write_json(staging.files / RESULT_FILE, content)
                 staging.commit(folder, earlier, failed=failed)
         finally:
-            staging.remove()
+            with self.lock():  # or another command could take it for abandoned, and find it half removed
+                staging.remove()
         return folder
 
     def amend(self, name: str, changes: Mapping[str, Any], report: str | None) -> None:
