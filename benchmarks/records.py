@@ -38,12 +38,12 @@ REPEATS = 5
 
 
 def write_exam(folder: Path, sources: dict[str, Path], patient: int) -> Path:
-    """Write one visit's five clips. Each patient's end at another frame, so that none is a copy."""
+    """Write one visit's five clips. Each patient's start and end at other frames, so that none is a copy."""
     folder.mkdir(parents=True)
     cuts = {"a2c": ("A2C", 45), "a4c": ("A4C", 45), "again": ("A4C", 40), "rest": ("A4C", 0), "stress": ("stress", 0)}
     for name, (source, length) in cuts.items():
         clip = pydicom.dcmread(sources[source])
-        clip.set_pixel_data(clip.pixel_array[: -1 - patient][-length:], "MONOCHROME2", 8)
+        clip.set_pixel_data(clip.pixel_array[patient : -1 - patient][-length:], "MONOCHROME2", 8)
         clip.PatientID, clip.PatientName, clip.StudyInstanceUID = f"ID{patient}", "", f"1.2.{patient}"
         clip.StageName = "STRESS" if name == "stress" else "REST"
         clip.save_as(folder / name)
@@ -154,6 +154,9 @@ def main() -> None:
                     for own in exports
                 )
                 for folder in (None, large.folder)
+            )
+            assert not any("the same clip" in row["reason"] for row in read_csv(large.folder / "clips.csv")), (
+                "less work"
             )
             way = "as a command" if as_command else "in a running program"
             print(f"one exam {way}: {in_large:.2f} s, {in_large / in_empty:.2f} times that in an empty folder")
